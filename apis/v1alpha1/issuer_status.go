@@ -1,0 +1,59 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// The conditions of an issuer.
+const (
+	// ConditionReady is true when the spec and the credentials are usable.
+	ConditionReady = "Ready"
+	// ConditionReachable reports on the endpoint, and gates nothing.
+	ConditionReachable = "Reachable"
+	// ConditionLifetimesCapped is true once the issuing CA's own expiry cuts certificates short.
+	ConditionLifetimesCapped = "LifetimesCapped"
+)
+
+// IssuerStatus reports whether an issuer is usable and the settings in effect.
+type IssuerStatus struct {
+	// Conditions are Ready (spec and credentials are usable), Reachable (the endpoint answers;
+	// it gates nothing) and LifetimesCapped (the issuing CA's expiry cuts certificates short).
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// Effective shows the settings whose default follows another field.
+	// +optional
+	Effective EffectiveSettings `json:"effective,omitzero"`
+	// IssuingCA is the CA that signed the latest certificate.
+	// +optional
+	IssuingCA *IssuingCA `json:"issuingCA,omitempty"`
+}
+
+// EffectiveSettings shows the settings whose default follows another field.
+type EffectiveSettings struct {
+	// InitialEnrollment is the operation for a first revision.
+	// +optional
+	InitialEnrollment Operation `json:"initialEnrollment,omitempty"`
+	// Renewal is the operation for later revisions.
+	// +optional
+	Renewal Operation `json:"renewal,omitempty"`
+	// Protection is the kind of protection on requests other than KUR.
+	// +optional
+	Protection ProtectionType `json:"protection,omitempty"`
+	// P10CRResponseCertReqID is the certReqId required in the answer to a P10CR. Absent: -1 or 0.
+	// +optional
+	P10CRResponseCertReqID *int32 `json:"p10crResponseCertReqId,omitempty"`
+	// MACResponseProtection says whether a MAC-protected request may get a signed answer.
+	// +optional
+	MACResponseProtection MACResponseProtection `json:"macResponseProtection,omitempty"`
+	// KURResponseCAPubs says whether the answer to a KUR may carry caPubs.
+	// +optional
+	KURResponseCAPubs KURResponseCAPubs `json:"kurResponseCaPubs,omitempty"`
+}
+
+// IssuingCA describes a CA certificate.
+type IssuingCA struct {
+	// Subject is the CA's name.
+	Subject string `json:"subject"`
+	// NotAfter is when the CA's certificate expires.
+	NotAfter metav1.Time `json:"notAfter"`
+}

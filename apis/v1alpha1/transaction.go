@@ -1,0 +1,155 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// CMPTransaction is the controller's record of one request's dealings with the CA, from which it
+// resumes after a restart. It is named after the request's UID and deleted with the request. It
+// holds no private key and nothing derived from a shared secret. It shows the last step that had
+// to be saved; the outcome is on the request.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:shortName=cmptx,categories=cmp
+// +kubebuilder:printcolumn:name="Request",type=string,JSONPath=`.spec.requestRef.name`
+// +kubebuilder:printcolumn:name="Issuer",type=string,JSONPath=`.spec.issuerRef.name`
+// +kubebuilder:printcolumn:name="Operation",type=string,JSONPath=`.spec.operation`
+// +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
+// +kubebuilder:printcolumn:name="Transaction-ID",type=string,JSONPath=`.status.transactionID`
+// +kubebuilder:printcolumn:name="Serial",type=string,JSONPath=`.status.serialNumber`,priority=1
+// +kubebuilder:printcolumn:name="URL",type=string,JSONPath=`.status.url`,priority=1
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+type CMPTransaction struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// Spec is decided before the first send and never changes.
+	// +required
+	Spec TransactionSpec `json:"spec"`
+	// Status is the progress, saved before the next message leaves.
+	// +required
+	Status TransactionStatus `json:"status"`
+}
+
+// CMPTransactionList is a list of CMPTransactions.
+// +kubebuilder:object:root=true
+type CMPTransactionList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []CMPTransaction `json:"items"`
+}
+
+// TransactionSpec is decided before the first send and never changes.
+type TransactionSpec struct {
+	// RequestRef is the CertificateRequest or CertificateSigningRequest being served.
+	RequestRef ObjectRef `json:"requestRef"`
+	// IssuerRef is the issuer that serves it.
+	IssuerRef ObjectRef `json:"issuerRef"`
+	// Operation is the CMP request that is sent.
+	// +kubebuilder:validation:Enum=P10CR;IR;CR;KUR
+	Operation Operation `json:"operation"`
+	// ConfigurationDigest binds the transaction to the UIDs and key material of the workload
+	// Secrets that it uses. It is empty when it uses none.
+	// +optional
+	ConfigurationDigest string `json:"configurationDigest,omitempty"`
+}
+
+// ObjectRef identifies an object.
+type ObjectRef struct {
+	// Kind is the object's kind.
+	Kind string `json:"kind"`
+	// Name is the object's name.
+	Name string `json:"name"`
+	// UID is the object's UID.
+	UID types.UID `json:"uid"`
+}
+
+// Phase is the last step of a transaction that had to be saved.
+// +kubebuilder:validation:Enum=Sent;TurnedAway;Polling;Unverified;Untrusted;Issued;Rejecting;Failed
+type Phase string
+
+// The phases of a transaction.
+const (
+	// PhaseSent is saved just before the request leaves, so the CA may have it.
+	PhaseSent Phase = "Sent"
+	// PhaseTurnedAway means that the CA provably does not have the request.
+	PhaseTurnedAway Phase = "TurnedAway"
+	// PhasePolling means that the CA has the request and told us to wait.
+	PhasePolling Phase = "Polling"
+	// PhaseUnverified keeps a signed answer that the issuer's settings do not let us accept.
+	PhaseUnverified Phase = "Unverified"
+	// PhaseUntrusted keeps a certificate that does not chain to cmpTrust.
+	PhaseUntrusted Phase = "Untrusted"
+	// PhaseIssued keeps an accepted certificate, to be confirmed and delivered.
+	PhaseIssued Phase = "Issued"
+	// PhaseRejecting means that we refuse the certificate and are telling the CA.
+	PhaseRejecting Phase = "Rejecting"
+	// PhaseFailed is final.
+	PhaseFailed Phase = "Failed"
+)
+
+// TransactionStatus is the progress of a transaction.
+type TransactionStatus struct {
+	// Phase is the last step that had to be saved. A transaction that went well stays at Issued,
+	// or at Sent under implicit confirmation.
+	Phase Phase `json:"phase"`
+	// TransactionID is the CMP transaction ID in hexadecimal, as CAs log it.
+	TransactionID string `json:"transactionID"`
+	// URL is the endpoint that has, or may have, the request.
+	URL string `json:"url"`
+	// SentAt is when the CA may have taken the request. maximumDuration runs from here.
+	// +optional
+	SentAt *metav1.Time `json:"sentAt,omitempty"`
+	// Request is the DER of the CMP request while it may need sending again. A MAC is left out.
+	// +optional
+	Request []byte `json:"request,omitempty"`
+	// ImplicitConfirm is true when we asked to skip certConf and the CA has not declined.
+	// +optional
+	ImplicitConfirm bool `json:"implicitConfirm,omitempty"`
+	// SenderNonce belongs to our next or outstanding message.
+	// +optional
+	SenderNonce []byte `json:"senderNonce,omitempty"`
+	// PeerNonce is the senderNonce of the CA's last answer.
+	// +optional
+	PeerNonce []byte `json:"peerNonce,omitempty"`
+	// CertReqID is the number by which the CA refers to the request.
+	// +optional
+	CertReqID int64 `json:"certReqId,omitempty"`
+	// Signer is the DER of the certificate that signed the CA's last answer. Later answers may leave it out.
+	// +optional
+	Signer []byte `json:"signer,omitempty"`
+	// Delay is present while the CA has told us to wait.
+	// +optional
+	Delay *Delay `json:"delay,omitempty"`
+	// Polls counts the polls that the CA has answered.
+	// +optional
+	Polls int32 `json:"polls,omitempty"`
+	// Answer is the DER of a signed answer that could not be verified yet.
+	// +optional
+	Answer []byte `json:"answer,omitempty"`
+	// Chain holds DER certificates, the new one first. From phase Issued on it ends with the
+	// trust anchor; in phase Untrusted the others are whatever the CA sent along.
+	// +optional
+	// +listType=atomic
+	Chain [][]byte `json:"chain,omitempty"`
+	// SerialNumber is the new certificate's, in hexadecimal.
+	// +optional
+	SerialNumber string `json:"serialNumber,omitempty"`
+	// Reason classifies why the transaction is turned away, rejecting or failed.
+	// +optional
+	Reason string `json:"reason,omitempty"`
+	// Message explains reason.
+	// +optional
+	Message string `json:"message,omitempty"`
+}
+
+// Delay is the state of polling, for a certificate or for its confirmation.
+type Delay struct {
+	// CertReqID goes into each pollReq.
+	CertReqID int64 `json:"certReqId"`
+	// RequestNonce is the senderNonce of the delayed message, which the final answer may echo.
+	RequestNonce []byte `json:"requestNonce"`
+	// NextPollAt is when to ask again.
+	NextPollAt metav1.MicroTime `json:"nextPollAt"`
+}
