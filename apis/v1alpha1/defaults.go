@@ -1,6 +1,9 @@
 package v1alpha1
 
-import "cmp"
+import (
+	"cmp"
+	"strings"
+)
 
 // Default fills in the settings whose default is a constant. It is idempotent.
 // Defaults that follow another field are left out, because once stored they would go stale.
@@ -42,6 +45,11 @@ func (s *IssuerSpec) Default() {
 func (s *IssuerSpec) Effective() *IssuerSpec {
 	s = s.DeepCopy()
 	s.Default()
+
+	// A YAML block scalar leaves a line end after a long URL.
+	for _, url := range []*string{&s.Endpoint.URL, &s.Endpoint.RenewalURL, &s.Endpoint.BackupURL} {
+		*url = strings.TrimSpace(*url)
+	}
 
 	protocol := &s.Protocol
 	if protocol.InitialEnrollment == OperationP10CR {

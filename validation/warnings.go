@@ -1,0 +1,30 @@
+package validation
+
+import "github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
+
+// Warnings lists what is allowed in the issuer's spec but probably not meant.
+func Warnings(issuer v1alpha1.Issuer) []string {
+	spec := issuer.GetSpec().Effective()
+	protocol := &spec.Protocol
+
+	var warnings []string
+	for _, u := range urlsOf(&spec.Endpoint) {
+		if u.plainHTTP() {
+			warnings = append(warnings, "spec.endpoint."+u.field+": plain http lets others read the messages, "+
+				"and guess a weak shared secret offline: use https if the CA offers it")
+		}
+	}
+	if protocol.Sender != "" && spec.Protection.Type == v1alpha1.ProtectionSignature {
+		warnings = append(warnings, "spec.protocol.sender: has no effect, as a signed request names its signer: remove this field")
+	}
+	if protocol.ProofOfPossession == v1alpha1.ProofRAVerified &&
+		protocol.InitialEnrollment == v1alpha1.OperationP10CR && protocol.Renewal == v1alpha1.OperationKUR {
+		warnings = append(warnings, "spec.protocol.proofOfPossession: RAVerified has no effect on P10CR or KUR: "+
+			"set spec.protocol.initialEnrollment to IR or CR, or remove this field")
+	}
+	if issuer.IssuerKind() == v1alpha1.ClusterIssuerKind && protocol.NeedsWorkloadKeys() && len(spec.CredentialNamespaces) == 0 {
+		warnings = append(warnings, "spec.credentialNamespaces: is empty, but KUR, IR and CR read each workload's private key: "+
+			"list the namespaces of this issuer's Certificates, unless they are bound in another way")
+	}
+	return warnings
+}
