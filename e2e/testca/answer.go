@@ -1,0 +1,115 @@
+package testca
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/asn1"
+	"slices"
+	"time"
+
+	"github.com/cmp-issuer/cmp-issuer/pkicmp"
+)
+
+// Reply answers with the body, under the header and the protection that the behavior calls for.
+func (x *Exchange) Reply(body pkicmp.Body) {
+	b, request := &x.Behavior, &x.Request.Header
+	x.Answer = &pkicmp.Message{Body: body, Header: pkicmp.Header{
+		Version:       min(max(request.Version, 2), 3),
+		Sender:        x.responder().Certificate().RawSubject,
+		Recipient:     request.Sender,
+		TransactionID: bytes.Clone(request.TransactionID),
+		SenderNonce:   pkicmp.NewNonce(),
+		RecipNonce:    bytes.Clone(request.SenderNonce),
+	}}
+	if !b.OmitMessageTime {
+		x.Answer.Header.Time = time.Now()
+	}
+	if profile := request.CertProfile(); b.EchoBareProfile && profile != "" {
+		bare := must(asn1.MarshalWithParams(profile, "utf8"))
+		x.Answer.Header.GeneralInfo = []pkicmp.Info{{Type: pkicmp.CertProfileInfo(profile).Type, Value: bare}}
+	}
+
+	if x.answersWithMAC() {
+		suite := cmp.Or(b.AnswerSuite, new(must(x.Request.MACSuite())))
+		x.Protect(&pkicmp.MAC{Suite: *suite, Reference: []byte(b.Reference), Secret: []byte(b.Password)})
+	} else {
+		x.sign()
+	}
+	if response := x.Response(); response != nil && response.Certificate != nil && !b.OmitChain {
+		x.addExtraCerts(rawOf(x.issuer.Chain))
+	}
+}
+
+func (x *Exchange) answersWithMAC() bool {
+	return x.authenticated && x.Request.ProtectionKind() == pkicmp.MACProtected && !x.Behavior.SignMACAnswers &&
+		(x.Answer.Body.Type() != pkicmp.TypeError || !x.Behavior.SignErrors)
+}
+
+func (x *Exchange) responder() *Identity { return cmp.Or(x.Behavior.Responder, x.issuer) }
+
+func (x *Exchange) sign() {
+	b, answer := &x.Behavior, x.Answer
+	signer := x.responder()
+	followUp := answer.Body.Type() == pkicmp.TypePollRep || answer.Body.Type() == pkicmp.TypePKIConf
+	if followUp {
+		signer = cmp.Or(b.FollowUpResponder, signer)
+	}
+	x.Protect(signer.Signer())
+	if b.OmitChain {
+		answer.ExtraCerts = answer.ExtraCerts[:1]
+	}
+	if b.OmitSigner {
+		answer.ExtraCerts = answer.ExtraCerts[1:]
+	}
+	if b.EchoSenderKID {
+		answer.Header.SenderKID = x.Request.Header.SenderKID
+	}
+	if followUp && b.BareFollowUps || b.BareRejections && statusOf(answer.Body).Status == pkicmp.Rejection {
+		answer.ExtraCerts, answer.Header.SenderKID = nil, nil
+	}
+}
+
+func (x *Exchange) addExtraCerts(certificates [][]byte) {
+	for _, certificate := range certificates {
+		if !slices.ContainsFunc(x.Answer.ExtraCerts, func(present []byte) bool { return bytes.Equal(present, certificate) }) {
+			x.Answer.ExtraCerts = append(x.Answer.ExtraCerts, certificate)
+		}
+	}
+}
+
+func (x *Exchange) seal() ([]byte, error) {
+	if x.protector == nil {
+		return x.Answer.Seal(nil)
+	}
+	return x.Answer.Seal(identified{x.protector})
+}
+
+// identified keeps the header and extraCerts as the hooks left them.
+type identified struct{ pkicmp.Protector }
+
+func (identified) Identify(*pkicmp.Message) error { return nil }
+
+// statusOf is the first status in an answer. One that has none counts as accepted.
+func statusOf(body pkicmp.Body) pkicmp.StatusInfo {
+	switch body := body.(type) {
+	case *pkicmp.ErrorReport:
+		return body.StatusInfo
+	case *pkicmp.CertResponses:
+		if len(body.Responses) > 0 {
+			return body.Responses[0].StatusInfo
+		}
+	case *pkicmp.RevocationResponse:
+		if len(body.Statuses) > 0 {
+			return body.Statuses[0]
+		}
+	}
+	return pkicmp.StatusInfo{}
+}
+
+// refusal is why a request is not granted.
+type refusal struct {
+	failInfo pkicmp.FailInfo
+	text     string
+}
+
+func refuse(failInfo pkicmp.FailInfo, text string) *refusal { return &refusal{failInfo, text} }

@@ -1,0 +1,174 @@
+package testca
+
+import (
+	"crypto/x509"
+	"math"
+	"time"
+
+	"github.com/cmp-issuer/cmp-issuer/pkicmp"
+)
+
+// Behavior is all that can be changed while the CA runs. Replace a slice; do not edit it in place.
+type Behavior struct {
+	// Before sees each CMP request before it is served. If it answers, fails or drops the
+	// exchange, the CA does nothing.
+	Before Hook
+	// Template edits a certificate about to be signed. The request is in RawSubject, PublicKey and
+	// ExtraExtensions; a subject, SANs, usages or basic constraints set in their own fields replace it.
+	Template func(*Exchange, *x509.Certificate)
+	// After sees each answer when the CA has acted, before the protection is computed.
+	After Hook
+
+	// Latency is waited out before each message is served.
+	Latency time.Duration
+	// RateLimit is how many messages a second are served. The rest get 503 and a web page.
+	RateLimit int
+	// LeanLedger keeps no Message.Request, and so no raw bytes.
+	LeanLedger bool
+
+	// Path and RenewalPath are served; any other gets 404 and a web page.
+	Path, RenewalPath string
+	// SeparateRenewal serves kur only at RenewalPath, and no other enrollment there.
+	SeparateRenewal bool
+	// Unsupported requests get an unprotected badRequest.
+	Unsupported []pkicmp.BodyType
+
+	Authentication
+	Issuing
+	Delivery
+	Answers
+}
+
+// Authentication says which requests are let in.
+type Authentication struct {
+	Reference, Password string
+	// RefuseSuite returns the failInfo with which to refuse a MAC suite, or zero.
+	RefuseSuite func(pkicmp.MACSuite) pkicmp.FailInfo
+	// ClientRoots are other PKIs whose certificates may sign enrollments, such as a vendor's.
+	ClientRoots *x509.CertPool
+	// RequireSignerInExtraCerts refuses to look up a certificate of our own by senderKID.
+	RequireSignerInExtraCerts bool
+	// SHA256Only refuses signatures with another hash.
+	SHA256Only bool
+	// MaxMessageAge, if set, requires a messageTime this near to now.
+	MaxMessageAge time.Duration
+	// RecipientIsResponder refuses the CA's names as recipient, where there is a Responder.
+	RecipientIsResponder bool
+}
+
+// Issuing says what is certified, and for how long. No certificate outlasts its intermediate.
+type Issuing struct {
+	// DefaultLifetime applies when none is requested. MaxLifetime, if set, bounds any.
+	DefaultLifetime, MaxLifetime time.Duration
+	// Backdate moves notBefore into the past.
+	Backdate time.Duration
+	// IgnoreValidity passes over a requested validity in silence.
+	IgnoreValidity bool
+	// ValidityDrawsMods answers grantedWithMods whenever a validity is requested.
+	ValidityDrawsMods bool
+	// KeepValidityOnKUR copies notBefore and notAfter from the certificate being replaced.
+	KeepValidityOnKUR bool
+	// DefaultExtKeyUsage goes into certificates whose request has none.
+	DefaultExtKeyUsage []x509.ExtKeyUsage
+
+	RAVerified RAVerified
+	// OneTimeSecret enrolls each subject once; after that only a kur will do.
+	OneTimeSecret bool
+	// SubjectIsSigner lets a certificate enroll no subject but its own.
+	SubjectIsSigner bool
+	// RequireOldCertID and RefuseSameKey apply to a kur.
+	RequireOldCertID, RefuseSameKey bool
+	// P10CRNeedsProfile refuses a p10cr without certProfile.
+	P10CRNeedsProfile bool
+}
+
+// RAVerified says from whom raVerified is taken as proof of possession.
+type RAVerified int
+
+// The values of RAVerified.
+const (
+	RAVerifiedAlways RAVerified = iota
+	RAVerifiedIfSigned
+	RAVerifiedNever
+)
+
+// Forever, as a delay, keeps a client polling until the delay is lowered.
+const Forever = math.MaxInt
+
+// Delivery is the course of a transaction.
+type Delivery struct {
+	// DelayEnrollment and DelayConfirmation are how many pollReqs it takes to get the answer.
+	DelayEnrollment, DelayConfirmation int
+	// CheckAfter is the wait that a pollRep asks for, in seconds.
+	CheckAfter int64
+	// WaitByError announces a delayed enrollment in an error message.
+	WaitByError bool
+	// FinalEchoesRequest ends a delay with the delayed request's nonce, not the last pollReq's.
+	FinalEchoesRequest bool
+	// DeclineImplicit wants a certConf even when asked to do without.
+	DeclineImplicit bool
+
+	// These say what a message gets that has been served before.
+	RepeatedRequest, RepeatedPoll, RepeatedConfirm Repeat
+}
+
+// Repeat is a way to treat a message that has been served before.
+type Repeat int
+
+// The values of Repeat.
+const (
+	// Replay gives the same answer again.
+	Replay Repeat = iota
+	// Forgotten acts as if the transaction were unknown: a pollReq or certConf gets badRequest.
+	Forgotten
+	// TransactionIDInUse, CertConfirmed and BadRecipientNonce are errors with that failInfo.
+	TransactionIDInUse
+	CertConfirmed
+	BadRecipientNonce
+	// Generated is EJBCA's badRequest about an end entity in status GENERATED.
+	Generated
+
+	// IssueAgain serves a repeated request as a new one, with a second certificate.
+	IssueAgain = Forgotten
+)
+
+// Answers is the form of what the CA sends.
+type Answers struct {
+	// Responder signs in place of the intermediate. FollowUpResponder signs pollRep and pkiconf
+	// in place of either.
+	Responder, FollowUpResponder *Identity
+	// SignMACAnswers signs the answers to MAC-protected requests; SignErrors only the errors.
+	SignMACAnswers, SignErrors bool
+	// AnswerSuite, if set, replaces the request's MAC suite.
+	AnswerSuite *pkicmp.MACSuite
+	// UnprotectedAuthErrors answers bad credentials with an unprotected badRequest, not a signed error.
+	UnprotectedAuthErrors bool
+	// EchoSenderKID puts the client's senderKID on a signed answer.
+	EchoSenderKID bool
+
+	// P10CRCertReqID is the certReqId for a p10cr.
+	P10CRCertReqID int64
+	// CAPubs lists the answers that carry the root.
+	CAPubs []pkicmp.BodyType
+	// OmitChain sends no certificate but the signer's, and OmitSigner leaves that out.
+	OmitChain, OmitSigner bool
+	// BareFollowUps leaves extraCerts and senderKID out of pollRep and pkiconf, and BareRejections
+	// out of errors and rejections.
+	BareFollowUps, BareRejections bool
+	OmitMessageTime               bool
+	// EchoBareProfile echoes certProfile as a UTF8String without its SEQUENCE.
+	EchoBareProfile bool
+	// NoCACerts answers a caCerts genm with no value.
+	NoCACerts bool
+}
+
+func defaultBehavior() Behavior {
+	return Behavior{
+		Path:           "/cmp",
+		RenewalPath:    "/cmp/renewal",
+		Authentication: Authentication{Reference: Reference, Password: Password},
+		Issuing:        Issuing{DefaultLifetime: 90 * 24 * time.Hour},
+		Delivery:       Delivery{CheckAfter: 1},
+		Answers:        Answers{P10CRCertReqID: -1},
+	}
+}

@@ -1,0 +1,148 @@
+package testca
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/cmp-issuer/cmp-issuer/pkicmp"
+)
+
+const maxRequestSize = 1 << 20
+
+// ServeHTTP serves CMP. Anything but a POST of a CMP message reaches neither the ledger nor the hooks.
+func (ca *CA) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	x := &Exchange{HTTP: r, Behavior: ca.Behavior(), ca: ca, issuer: ca.Intermediate()}
+	if status := x.read(); status != http.StatusOK {
+		if !x.onKnownPath() {
+			status = http.StatusNotFound
+		}
+		writePage(w, status)
+		return
+	}
+	denied := x.authenticate()
+	entry := ca.Ledger.begin(x)
+	func() {
+		// The exchange ends before the answer leaves, or a prompt client would seem to have two at once.
+		defer ca.Ledger.end(entry, x)
+		x.run(denied)
+	}()
+	x.write(w)
+}
+
+func (x *Exchange) read() int {
+	if x.HTTP.Method != http.MethodPost {
+		return http.StatusMethodNotAllowed
+	}
+	if x.HTTP.Header.Get("Content-Type") != pkicmp.ContentType {
+		return http.StatusUnsupportedMediaType
+	}
+	body, err := io.ReadAll(io.LimitReader(x.HTTP.Body, maxRequestSize))
+	if err == nil {
+		x.Request, err = pkicmp.Parse(body)
+	}
+	if err != nil {
+		return http.StatusBadRequest
+	}
+	return http.StatusOK
+}
+
+func (x *Exchange) onKnownPath() bool {
+	return x.HTTP.URL.Path == x.Behavior.Path || x.HTTP.URL.Path == x.Behavior.RenewalPath
+}
+
+func (x *Exchange) run(denied *refusal) {
+	b := &x.Behavior
+	if !x.onKnownPath() {
+		x.HTTPError(http.StatusNotFound, 0)
+		return
+	}
+	if b.RateLimit > 0 && !x.ca.withinRate(b.RateLimit) {
+		x.HTTPError(http.StatusServiceUnavailable, 0)
+		return
+	}
+	if b.Before != nil {
+		b.Before(x)
+	}
+	time.Sleep(b.Latency)
+	if !x.settled() {
+		x.serve(denied)
+	}
+	if b.After != nil && x.Answer != nil {
+		// The transaction keeps the body for a replay, so the hook gets a copy.
+		x.Answer.Body = must(pkicmp.Parse(must((&pkicmp.Message{Body: x.Answer.Body}).Seal(nil)))).Body
+		b.After(x)
+	}
+}
+
+func (x *Exchange) serve(denied *refusal) {
+	switch kind := x.Type(); {
+	case slices.Contains(x.Behavior.Unsupported, kind):
+		x.Fail(pkicmp.BadRequest, "cannot handle a message of type "+kind.String())
+		x.Protect(nil)
+	case denied != nil && x.Behavior.UnprotectedAuthErrors:
+		x.Fail(pkicmp.BadRequest, denied.text)
+		x.Protect(nil)
+	default:
+		if refused := cmp.Or(denied, x.checkHeader()); refused != nil {
+			x.Fail(refused.failInfo, refused.text)
+		} else {
+			x.dispatch()
+		}
+	}
+}
+
+func (x *Exchange) dispatch() {
+	switch kind := x.Type(); {
+	case IsEnrollment(kind):
+		x.enroll()
+	case kind == pkicmp.TypePollReq, kind == pkicmp.TypeCertConf:
+		x.followUp()
+	case kind == pkicmp.TypeGenM:
+		x.inform()
+	case kind == pkicmp.TypeRR:
+		x.revoke()
+	default:
+		x.Fail(pkicmp.BadRequest, kind.String()+" is not a request")
+	}
+}
+
+func (x *Exchange) write(w http.ResponseWriter) {
+	if x.dropped {
+		panic(http.ErrAbortHandler)
+	}
+	if x.RetryAfter > 0 {
+		w.Header().Set("Retry-After", strconv.Itoa(int((x.RetryAfter+time.Second-1)/time.Second)))
+	}
+	if x.bare {
+		writePage(w, x.Status)
+		return
+	}
+	if x.Raw == nil {
+		x.Raw = must(x.seal())
+	}
+	w.Header().Set("Content-Type", pkicmp.ContentType)
+	w.Header().Set("Content-Length", strconv.Itoa(len(x.Raw)))
+	w.WriteHeader(cmp.Or(x.Status, http.StatusOK))
+	_, _ = w.Write(x.Raw) // A client that has left is the client's business.
+}
+
+func writePage(w http.ResponseWriter, status int) {
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	w.WriteHeader(status)
+	fmt.Fprintf(w, "<html><body><h1>%s</h1></body></html>\n", http.StatusText(status))
+}
+
+func (ca *CA) withinRate(limit int) bool {
+	ca.mu.Lock()
+	defer ca.mu.Unlock()
+	if time.Since(ca.rateWindow) >= time.Second {
+		ca.rateWindow, ca.rateUsed = time.Now(), 0
+	}
+	ca.rateUsed++
+	return ca.rateUsed <= limit
+}

@@ -1,0 +1,127 @@
+package testca
+
+import (
+	"crypto"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/asn1"
+	"slices"
+	"time"
+
+	"github.com/cmp-issuer/cmp-issuer/pkicmp"
+)
+
+var (
+	oidKeyUsage         = asn1.ObjectIdentifier{2, 5, 29, 15}
+	oidSubjectAltName   = asn1.ObjectIdentifier{2, 5, 29, 17}
+	oidBasicConstraints = asn1.ObjectIdentifier{2, 5, 29, 19}
+	oidExtKeyUsage      = asn1.ObjectIdentifier{2, 5, 29, 37}
+)
+
+// deliver issues the transaction's certificate.
+func (x *Exchange) deliver(tx *transaction) step {
+	b, o := &x.Behavior, tx.order
+	certificate, refused := x.issue(o)
+	if refused != nil {
+		tx.done = true
+		return step{answer: o.answer(rejection(refused.failInfo, refused.text))}
+	}
+	tx.issued = &Certificate{Certificate: certificate, TransactionID: x.TransactionID(), Operation: o.kind, Replaces: o.replaces}
+	if tx.done = o.implicit && !b.DeclineImplicit; tx.done {
+		tx.issued.State = Implicit
+	}
+	x.ca.Ledger.add(tx.issued)
+
+	answer := o.answer(pkicmp.StatusInfo{Status: pkicmp.Accepted})
+	answer.Responses[0].Certificate = certificate.Raw
+	if b.ValidityDrawsMods && !o.template.NotAfter.IsZero() {
+		answer.Responses[0].StatusInfo.Status = pkicmp.GrantedWithMods
+	}
+	if slices.Contains(b.CAPubs, answer.Kind) {
+		answer.CAPubs = [][]byte{x.issuer.Root.Raw}
+	}
+	o.template = pkicmp.Template{} // It holds on to the whole request.
+	return step{answer: answer, implicit: tx.done}
+}
+
+func (x *Exchange) issue(o *order) (*x509.Certificate, *refusal) {
+	key, err := x509.ParsePKIXPublicKey(o.template.PublicKey)
+	if err != nil {
+		return nil, refuse(pkicmp.BadCertTemplate, err.Error())
+	}
+	if time.Now().After(x.issuer.Certificate().NotAfter) {
+		return nil, refuse(pkicmp.SystemUnavail, "the issuing CA has expired")
+	}
+	template := &x509.Certificate{RawSubject: o.template.Subject, PublicKey: key, ExtraExtensions: slices.Clone(o.template.Extensions)}
+	template.NotBefore, template.NotAfter = x.validity(o)
+	if !slices.ContainsFunc(template.ExtraExtensions, isExtension(oidKeyUsage)) {
+		template.KeyUsage = x509.KeyUsageDigitalSignature
+	}
+	if !slices.ContainsFunc(template.ExtraExtensions, isExtension(oidExtKeyUsage)) {
+		template.ExtKeyUsage = x.Behavior.DefaultExtKeyUsage
+	}
+	if x.Behavior.Template != nil {
+		x.Behavior.Template(x, template)
+		preferFields(template)
+	}
+	certificate, err := x.issuer.Sign(template)
+	if err != nil {
+		return nil, refuse(pkicmp.BadCertTemplate, err.Error())
+	}
+	return certificate, nil
+}
+
+func (x *Exchange) validity(o *order) (notBefore, notAfter time.Time) {
+	b := &x.Behavior
+	if b.KeepValidityOnKUR && o.replaces != nil {
+		return o.replaces.NotBefore, o.replaces.NotAfter
+	}
+	notBefore = time.Now().Truncate(time.Second)
+	notAfter = notBefore.Add(b.DefaultLifetime)
+	if asked := o.template; !b.IgnoreValidity && !asked.NotAfter.IsZero() {
+		notAfter = asked.NotAfter
+		if !asked.NotBefore.IsZero() {
+			notBefore = asked.NotBefore
+		}
+	}
+	if b.MaxLifetime > 0 {
+		notAfter = earlier(notAfter, notBefore.Add(b.MaxLifetime))
+	}
+	return notBefore.Add(-b.Backdate), earlier(notAfter, x.issuer.Certificate().NotAfter)
+}
+
+// preferFields lets what a hook has set win over the raw request, which crypto/x509 would prefer.
+func preferFields(t *x509.Certificate) {
+	replace := func(id asn1.ObjectIdentifier, set bool) {
+		if set {
+			t.ExtraExtensions = slices.DeleteFunc(t.ExtraExtensions, isExtension(id))
+		}
+	}
+	replace(oidSubjectAltName, t.DNSNames != nil || t.IPAddresses != nil || t.URIs != nil || t.EmailAddresses != nil)
+	replace(oidKeyUsage, t.KeyUsage != 0)
+	replace(oidExtKeyUsage, t.ExtKeyUsage != nil || t.UnknownExtKeyUsage != nil)
+	replace(oidBasicConstraints, t.IsCA || t.BasicConstraintsValid)
+	t.BasicConstraintsValid = t.BasicConstraintsValid || t.IsCA
+	if len(t.Subject.ToRDNSequence()) > 0 {
+		t.RawSubject = nil
+	}
+}
+
+func isExtension(id asn1.ObjectIdentifier) func(pkix.Extension) bool {
+	return func(extension pkix.Extension) bool { return extension.Id.Equal(id) }
+}
+
+// certHash is worked out apart from pkicmp, whose result it checks.
+func certHash(certificate *x509.Certificate) []byte {
+	hash := crypto.SHA256
+	switch certificate.SignatureAlgorithm {
+	case x509.SHA384WithRSA, x509.SHA384WithRSAPSS, x509.ECDSAWithSHA384:
+		hash = crypto.SHA384
+	case x509.SHA512WithRSA, x509.SHA512WithRSAPSS, x509.ECDSAWithSHA512, x509.PureEd25519:
+		hash = crypto.SHA512
+	default:
+	}
+	h := hash.New()
+	h.Write(certificate.Raw)
+	return h.Sum(nil)
+}
