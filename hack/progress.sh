@@ -7,6 +7,7 @@ message=$1
 shift
 echo "$message" >&2
 (
+  ticks=0
   while sleep 1 2>/dev/null && kill -0 $$ 2>/dev/null; do
     ((++ticks % 15)) || echo "  still working after ${ticks}s" >&2
   done

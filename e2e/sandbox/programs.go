@@ -1,0 +1,46 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+)
+
+// Root returns the checkout that holds the working directory.
+func Root() (string, error) {
+	dir, err := os.Getwd()
+	if err != nil {
+		return "", err
+	}
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			return dir, nil
+		}
+	}
+	return "", errors.New("the sandbox must be started inside a checkout of cmp-issuer")
+}
+
+// Program returns the path of something that make builds or fetches: cmp-issuer, kubectl-cmp,
+// kubectl, helm, promtool, openssl and so on. OpenSSL may also come from $OPENSSL or the PATH.
+func Program(name string) (string, error) {
+	root, err := Root()
+	if err != nil {
+		return "", err
+	}
+	candidates := []string{
+		filepath.Join(root, "bin", name),
+		filepath.Join(root, ".tools", "bin", name),
+		filepath.Join(root, ".tools", "conda", "bin", name),
+	}
+	if name == "openssl" {
+		candidates = append([]string{os.Getenv("OPENSSL")}, append(candidates, name)...)
+	}
+	for _, candidate := range candidates {
+		if path, err := exec.LookPath(candidate); err == nil {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("%s has not been built or fetched: run `make` in %s", name, root)
+}
