@@ -1,0 +1,633 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: cmpissuers.cmp-issuer.io
+spec:
+  group: cmp-issuer.io
+  names:
+    categories:
+    - cert-manager
+    - cmp
+    kind: CMPIssuer
+    listKind: CMPIssuerList
+    plural: cmpissuers
+    shortNames:
+    - cmpi
+    singular: cmpissuer
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Reachable")].status
+      name: Reachable
+      type: string
+    - jsonPath: .status.effective.initialEnrollment
+      name: Enrollment
+      type: string
+    - jsonPath: .status.effective.renewal
+      name: Renewal
+      type: string
+    - jsonPath: .status.effective.protection
+      name: Protection
+      type: string
+    - jsonPath: .spec.endpoint.url
+      name: URL
+      priority: 1
+      type: string
+    - jsonPath: .status.issuingCA.notAfter
+      name: CA-Expires
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          CMPIssuer gets certificates from a CA over CMP for requests in its own namespace,
+          and reads its Secrets there.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Spec says which CA to ask, how, and whom to trust.
+            properties:
+              cmpTrust:
+                description: CMPTrust holds the anchors for the CA's answers and for
+                  the certificates it issues.
+                properties:
+                  caSecretRef:
+                    description: CASecretRef locates the trust anchors. List both
+                      roots while one replaces the other.
+                    properties:
+                      key:
+                        description: 'Key is the Secret''s key. Default: ca.crt.'
+                        type: string
+                      name:
+                        description: Name is the Secret's name.
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  signerCertificatesSecretRef:
+                    description: |-
+                      SignerCertificatesSecretRef locates responders and intermediates that the server leaves
+                      out of its answers. They may sign answers, but must chain to an anchor themselves.
+                    properties:
+                      key:
+                        description: 'Key is the Secret''s key. Default: ca.crt.'
+                        type: string
+                      name:
+                        description: Name is the Secret's name.
+                        type: string
+                    required:
+                    - name
+                    type: object
+                required:
+                - caSecretRef
+                type: object
+              credentialNamespaces:
+                description: |-
+                  CredentialNamespaces lists the namespaces whose workload keys the controller may read,
+                  as KUR, IR and CR require. CMPClusterIssuer only. Whoever writes the issuer must be
+                  allowed to get Secrets in each.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
+              endpoint:
+                description: Endpoint is where the CA listens.
+                properties:
+                  backupUrl:
+                    description: BackupURL stands in for url, only while the request
+                      has provably not been delivered.
+                    type: string
+                  maxConcurrentRequests:
+                    description: 'MaxConcurrentRequests bounds this issuer''s HTTP
+                      exchanges at once, from 1 to 1024. Default: 64.'
+                    format: int32
+                    type: integer
+                  maxResponseSize:
+                    description: 'MaxResponseSize bounds one answer, in bytes, from
+                      1024 to 10485760. Default: 1048576.'
+                    format: int32
+                    type: integer
+                  renewalUrl:
+                    description: RenewalURL receives KUR transactions when set. Everything
+                      else goes to url.
+                    type: string
+                  timeout:
+                    description: 'Timeout bounds one HTTP exchange. Default: 30s.'
+                    maxLength: 32
+                    type: string
+                  url:
+                    description: URL is the CA's CMP address, http or https, path
+                      included.
+                    type: string
+                required:
+                - url
+                type: object
+              policy:
+                description: Policy says which certificates to accept.
+                properties:
+                  grantedModifications:
+                    description: |-
+                      GrantedModifications set to Accept takes a certificate marked grantedWithMods, or with
+                      another common name or other SANs than requested. Default: Reject.
+                    enum:
+                    - Reject
+                    - Accept
+                    type: string
+                type: object
+              protection:
+                description: |-
+                  Protection is how requests prove who sent them. A KUR is always signed with the
+                  certificate that it replaces instead.
+                properties:
+                  passwordBasedMac:
+                    description: PasswordBasedMac protects requests with a shared
+                      secret, in the form that most CAs take.
+                    properties:
+                      algorithm:
+                        description: Algorithm is the suite sent. It is never lowered
+                          to suit a server.
+                        properties:
+                          iterationCount:
+                            description: 'IterationCount is the number of hash rounds,
+                              from 100 to 100000. Default: 1024.'
+                            format: int32
+                            type: integer
+                          mac:
+                            description: 'MAC protects the message. Default: HMACSHA256.'
+                            enum:
+                            - HMACSHA256
+                            - HMACSHA384
+                            - HMACSHA512
+                            type: string
+                          owf:
+                            description: 'OWF is the hash that derives the key. Default:
+                              SHA256.'
+                            enum:
+                            - SHA256
+                            - SHA384
+                            - SHA512
+                            type: string
+                        type: object
+                      referenceKey:
+                        description: 'ReferenceKey is the Secret''s key for the reference.
+                          Default: reference.'
+                        type: string
+                      secretKey:
+                        description: 'SecretKey is the Secret''s key for the password.
+                          Default: secret.'
+                        type: string
+                      secretRef:
+                        description: SecretRef names the Secret that holds both.
+                        properties:
+                          name:
+                            description: Name is the Secret's name.
+                            type: string
+                        required:
+                        - name
+                        type: object
+                    required:
+                    - secretRef
+                    type: object
+                  pbmac1:
+                    description: PBMAC1 protects requests with a shared secret and
+                      PBKDF2, as RFC 9481 prefers.
+                    properties:
+                      algorithm:
+                        description: Algorithm is the suite sent. It is never lowered
+                          to suit a server.
+                        properties:
+                          iterationCount:
+                            description: 'IterationCount is the number of PBKDF2 rounds,
+                              from 100 to 100000. Default: 1024.'
+                            format: int32
+                            type: integer
+                          mac:
+                            description: 'MAC protects the message. Default: HMACSHA256.'
+                            enum:
+                            - HMACSHA256
+                            - HMACSHA384
+                            - HMACSHA512
+                            type: string
+                          prf:
+                            description: 'PRF is PBKDF2''s pseudorandom function.
+                              Default: HMACSHA256.'
+                            enum:
+                            - HMACSHA256
+                            - HMACSHA384
+                            - HMACSHA512
+                            type: string
+                        type: object
+                      referenceKey:
+                        description: 'ReferenceKey is the Secret''s key for the reference.
+                          Default: reference.'
+                        type: string
+                      secretKey:
+                        description: 'SecretKey is the Secret''s key for the password.
+                          Default: secret.'
+                        type: string
+                      secretRef:
+                        description: SecretRef names the Secret that holds both.
+                        properties:
+                          name:
+                            description: Name is the Secret's name.
+                            type: string
+                        required:
+                        - name
+                        type: object
+                    required:
+                    - secretRef
+                    type: object
+                  signature:
+                    description: Signature protects requests with a certificate and
+                      its key.
+                    properties:
+                      certificateKey:
+                        description: 'CertificateKey is the Secret''s key for the
+                          certificate, with its chain in any order. Default: tls.crt.'
+                        type: string
+                      chainKey:
+                        description: ChainKey is the Secret's key for further certificates
+                          to send along.
+                        type: string
+                      privateKeyKey:
+                        description: 'PrivateKeyKey is the Secret''s key for the unencrypted
+                          private key. Default: tls.key.'
+                        type: string
+                      secretRef:
+                        description: SecretRef names the Secret that holds them.
+                        properties:
+                          name:
+                            description: Name is the Secret's name.
+                            type: string
+                        required:
+                        - name
+                        type: object
+                    required:
+                    - secretRef
+                    type: object
+                  type:
+                    description: 'Type names the block in use. Omitted: the block
+                      that is present.'
+                    enum:
+                    - PasswordBasedMac
+                    - PBMAC1
+                    - Signature
+                    type: string
+                type: object
+              protocol:
+                description: Protocol chooses the CMP operations and how strictly
+                  answers are read.
+                properties:
+                  certProfile:
+                    description: CertProfile names the CA's certificate profile in
+                      each request.
+                    type: string
+                  confirmation:
+                    description: |-
+                      Confirmation set to Implicit asks the CA to skip certConf. That saves a round trip, but
+                      a request whose answer is lost cannot be sent again. Default: Explicit.
+                    enum:
+                    - Explicit
+                    - Implicit
+                    type: string
+                  initialEnrollment:
+                    description: |-
+                      InitialEnrollment gets a Certificate's first revision. P10CR forwards the CSR. IR and CR
+                      read the workload's key, unless proofOfPossession is RAVerified. Default: P10CR.
+                    enum:
+                    - P10CR
+                    - IR
+                    - CR
+                    type: string
+                  kurResponseCaPubs:
+                    description: |-
+                      KURResponseCAPubs says whether the answer to a KUR may carry caPubs, which never extend
+                      trust. Omitted: Accept, or RequireAbsent under RFC9483.
+                    enum:
+                    - Accept
+                    - RequireAbsent
+                    type: string
+                  macResponseProtection:
+                    description: |-
+                      MACResponseProtection says whether a MAC-protected request may get a signed answer.
+                      Omitted: AllowSignature, or Strict under RFC9483.
+                    enum:
+                    - AllowSignature
+                    - Strict
+                    type: string
+                  p10crResponseCertReqId:
+                    description: |-
+                      P10CRResponseCertReqID is the certReqId required in the answer to a P10CR, -1 or 0.
+                      Omitted: either, or -1 under RFC9483.
+                    format: int32
+                    type: integer
+                  proofOfPossession:
+                    description: |-
+                      ProofOfPossession is how IR and CR prove that the requester holds the key. RAVerified
+                      vouches for the CSR's signature and reads no workload key. Default: Signature.
+                    enum:
+                    - Signature
+                    - RAVerified
+                    type: string
+                  recipient:
+                    description: |-
+                      Recipient is the distinguished name of the CA or RA, such as "CN=Issuing CA,O=Example".
+                      Any form that OpenSSL prints will do, in either order.
+                    type: string
+                  renewal:
+                    description: |-
+                      Renewal gets the later revisions. KUR is signed with the current certificate and reads
+                      the workload's keys. Omitted: P10CR after P10CR, otherwise KUR.
+                    enum:
+                    - P10CR
+                    - KUR
+                    type: string
+                  renewalFallback:
+                    description: |-
+                      RenewalFallback says what to do when KUR is impossible because the current certificate
+                      is missing, expired or unable to sign, or the names changed. Default: None.
+                    enum:
+                    - None
+                    - InitialEnrollment
+                    type: string
+                  requestedValidity:
+                    description: |-
+                      RequestedValidity set to Duration sends the Certificate's duration in IR, CR and KUR.
+                      P10CR cannot carry one. Default: Omit.
+                    enum:
+                    - Omit
+                    - Duration
+                    type: string
+                  sender:
+                    description: |-
+                      Sender is the distinguished name on MAC-protected requests. Default: CN=<reference>.
+                      A signed request always names its signer.
+                    type: string
+                  signatureDigest:
+                    description: |-
+                      SignatureDigest is the hash in RSA and ECDSA signatures. Omitted: SHA384 for P-384,
+                      SHA512 for P-521, otherwise SHA256.
+                    enum:
+                    - SHA256
+                    - SHA384
+                    - SHA512
+                    type: string
+                  validationProfile:
+                    description: |-
+                      ValidationProfile set to RFC9483 turns the three focused controls strict, and requires
+                      digitalSignature on an answer's signer and a senderKID that matches it. Default: Interoperable.
+                    enum:
+                    - Interoperable
+                    - RFC9483
+                    type: string
+                  version:
+                    description: |-
+                      Version is the CMP version, which must be 2. Version 3 is used without being asked
+                      for where a confirmation needs it. Default: 2.
+                    format: int32
+                    type: integer
+                required:
+                - recipient
+                type: object
+              rotation:
+                description: Rotation spreads the renewals of this issuer's Certificates
+                  over time.
+                properties:
+                  window:
+                    description: |-
+                      Window gives each Certificate that sets neither renewBefore nor renewBeforePercentage a
+                      fixed point in this part of its lifetime to renew at. An empty window means 70 to 90.
+                    properties:
+                      from:
+                        description: 'From is the earliest renewal, from 1 to 99.
+                          Default: 70.'
+                        format: int32
+                        type: integer
+                      to:
+                        description: 'To is the latest renewal, from 1 to 99. Default:
+                          90.'
+                        format: int32
+                        type: integer
+                    type: object
+                type: object
+              transaction:
+                description: Transaction limits how long and how often the CA is asked
+                  about one request.
+                properties:
+                  maximumDuration:
+                    description: 'MaximumDuration runs from when the CA may have taken
+                      the request. Default: 24h.'
+                    maxLength: 32
+                    type: string
+                  maximumPollInterval:
+                    description: 'MaximumPollInterval is the longest wait between
+                      polls, whatever the CA suggests. Default: 5m.'
+                    maxLength: 32
+                    type: string
+                  maximumPolls:
+                    description: 'MaximumPolls bounds the polls of one transaction.
+                      Omitted: only maximumDuration does.'
+                    format: int32
+                    type: integer
+                  minimumPollInterval:
+                    description: 'MinimumPollInterval is the least wait between polls,
+                      whatever the CA suggests. Default: 1s.'
+                    maxLength: 32
+                    type: string
+                type: object
+              transport:
+                description: Transport configures HTTPS. It is separate from cmpTrust.
+                properties:
+                  tls:
+                    description: TLS applies to https URLs.
+                    properties:
+                      caSecretRef:
+                        description: 'CASecretRef locates the anchors for the server''s
+                          TLS certificate. Omitted: the public roots.'
+                        properties:
+                          key:
+                            description: 'Key is the Secret''s key. Default: ca.crt.'
+                            type: string
+                          name:
+                            description: Name is the Secret's name.
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      clientCertificateSecretRef:
+                        description: ClientCertificateSecretRef names a Secret with
+                          tls.crt and tls.key, for mutual TLS.
+                        properties:
+                          name:
+                            description: Name is the Secret's name.
+                            type: string
+                        required:
+                        - name
+                        type: object
+                    type: object
+                type: object
+            required:
+            - cmpTrust
+            - endpoint
+            - protection
+            - protocol
+            type: object
+          status:
+            description: Status reports whether the issuer is usable and the settings
+              in effect.
+            properties:
+              conditions:
+                description: |-
+                  Conditions are Ready (spec and credentials are usable), Reachable (the endpoint answers;
+                  it gates nothing) and LifetimesCapped (the issuing CA's expiry cuts certificates short).
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              effective:
+                description: Effective shows the settings whose default follows another
+                  field.
+                properties:
+                  initialEnrollment:
+                    description: InitialEnrollment is the operation for a first revision.
+                    type: string
+                  kurResponseCaPubs:
+                    description: KURResponseCAPubs says whether the answer to a KUR
+                      may carry caPubs.
+                    enum:
+                    - Accept
+                    - RequireAbsent
+                    type: string
+                  macResponseProtection:
+                    description: MACResponseProtection says whether a MAC-protected
+                      request may get a signed answer.
+                    enum:
+                    - AllowSignature
+                    - Strict
+                    type: string
+                  p10crResponseCertReqId:
+                    description: 'P10CRResponseCertReqID is the certReqId required
+                      in the answer to a P10CR. Absent: -1 or 0.'
+                    format: int32
+                    type: integer
+                  protection:
+                    description: Protection is the kind of protection on requests
+                      other than KUR.
+                    enum:
+                    - PasswordBasedMac
+                    - PBMAC1
+                    - Signature
+                    type: string
+                  renewal:
+                    description: Renewal is the operation for later revisions.
+                    type: string
+                type: object
+              issuingCA:
+                description: IssuingCA is the CA that signed the latest certificate.
+                properties:
+                  notAfter:
+                    description: NotAfter is when the CA's certificate expires.
+                    format: date-time
+                    type: string
+                  subject:
+                    description: Subject is the CA's name.
+                    type: string
+                required:
+                - notAfter
+                - subject
+                type: object
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,246 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: cmptransactions.cmp-issuer.io
+spec:
+  group: cmp-issuer.io
+  names:
+    categories:
+    - cmp
+    kind: CMPTransaction
+    listKind: CMPTransactionList
+    plural: cmptransactions
+    shortNames:
+    - cmptx
+    singular: cmptransaction
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.requestRef.name
+      name: Request
+      type: string
+    - jsonPath: .spec.issuerRef.name
+      name: Issuer
+      type: string
+    - jsonPath: .spec.operation
+      name: Operation
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.transactionID
+      name: Transaction-ID
+      type: string
+    - jsonPath: .status.serialNumber
+      name: Serial
+      priority: 1
+      type: string
+    - jsonPath: .status.url
+      name: URL
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          CMPTransaction is the controller's record of one request's dealings with the CA, from which it
+          resumes after a restart. It is named after the request's UID and deleted with the request. It
+          holds no private key and nothing derived from a shared secret. It shows the last step that had
+          to be saved; the outcome is on the request.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Spec is decided before the first send and never changes.
+            properties:
+              configurationDigest:
+                description: |-
+                  ConfigurationDigest binds the transaction to the UIDs and key material of the workload
+                  Secrets that it uses. It is empty when it uses none.
+                type: string
+              issuerRef:
+                description: IssuerRef is the issuer that serves it.
+                properties:
+                  kind:
+                    description: Kind is the object's kind.
+                    type: string
+                  name:
+                    description: Name is the object's name.
+                    type: string
+                  uid:
+                    description: UID is the object's UID.
+                    type: string
+                required:
+                - kind
+                - name
+                - uid
+                type: object
+              operation:
+                description: Operation is the CMP request that is sent.
+                enum:
+                - P10CR
+                - IR
+                - CR
+                - KUR
+                type: string
+              requestRef:
+                description: RequestRef is the CertificateRequest or CertificateSigningRequest
+                  being served.
+                properties:
+                  kind:
+                    description: Kind is the object's kind.
+                    type: string
+                  name:
+                    description: Name is the object's name.
+                    type: string
+                  uid:
+                    description: UID is the object's UID.
+                    type: string
+                required:
+                - kind
+                - name
+                - uid
+                type: object
+            required:
+            - issuerRef
+            - operation
+            - requestRef
+            type: object
+          status:
+            description: Status is the progress, saved before the next message leaves.
+            properties:
+              answer:
+                description: Answer is the DER of a signed answer that could not be
+                  verified yet.
+                format: byte
+                type: string
+              certReqId:
+                description: CertReqID is the number by which the CA refers to the
+                  request.
+                format: int64
+                type: integer
+              chain:
+                description: |-
+                  Chain holds DER certificates, the new one first. From phase Issued on it ends with the
+                  trust anchor; in phase Untrusted the others are whatever the CA sent along.
+                items:
+                  format: byte
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
+              delay:
+                description: Delay is present while the CA has told us to wait.
+                properties:
+                  certReqId:
+                    description: CertReqID goes into each pollReq.
+                    format: int64
+                    type: integer
+                  nextPollAt:
+                    description: NextPollAt is when to ask again.
+                    format: date-time
+                    type: string
+                  requestNonce:
+                    description: RequestNonce is the senderNonce of the delayed message,
+                      which the final answer may echo.
+                    format: byte
+                    type: string
+                required:
+                - certReqId
+                - nextPollAt
+                - requestNonce
+                type: object
+              implicitConfirm:
+                description: ImplicitConfirm is true when we asked to skip certConf
+                  and the CA has not declined.
+                type: boolean
+              message:
+                description: Message explains reason.
+                type: string
+              peerNonce:
+                description: PeerNonce is the senderNonce of the CA's last answer.
+                format: byte
+                type: string
+              phase:
+                description: |-
+                  Phase is the last step that had to be saved. A transaction that went well stays at Issued,
+                  or at Sent under implicit confirmation.
+                enum:
+                - Sent
+                - TurnedAway
+                - Polling
+                - Unverified
+                - Untrusted
+                - Issued
+                - Rejecting
+                - Failed
+                type: string
+              polls:
+                description: Polls counts the polls that the CA has answered.
+                format: int32
+                type: integer
+              reason:
+                description: Reason classifies why the transaction is turned away,
+                  rejecting or failed.
+                type: string
+              request:
+                description: Request is the DER of the CMP request while it may need
+                  sending again. A MAC is left out.
+                format: byte
+                type: string
+              senderNonce:
+                description: SenderNonce belongs to our next or outstanding message.
+                format: byte
+                type: string
+              sentAt:
+                description: SentAt is when the CA may have taken the request. maximumDuration
+                  runs from here.
+                format: date-time
+                type: string
+              serialNumber:
+                description: SerialNumber is the new certificate's, in hexadecimal.
+                type: string
+              signer:
+                description: Signer is the DER of the certificate that signed the
+                  CA's last answer. Later answers may leave it out.
+                format: byte
+                type: string
+              transactionID:
+                description: TransactionID is the CMP transaction ID in hexadecimal,
+                  as CAs log it.
+                type: string
+              url:
+                description: URL is the endpoint that has, or may have, the request.
+                type: string
+            required:
+            - phase
+            - transactionID
+            - url
+            type: object
+        required:
+        - spec
+        - status
+        type: object
+    served: true
+    storage: true
+    subresources: {}

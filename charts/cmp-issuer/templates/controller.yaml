@@ -1,0 +1,23 @@
+{{- $kubelet := .Values.kubelet }}
+{{- if and $kubelet.clientIssuer (eq $kubelet.clientIssuer $kubelet.servingIssuer) }}
+{{- fail "kubelet.clientIssuer and kubelet.servingIssuer name the same issuer: the API server trusts the client issuer's CA, so give it an issuer and a CA of its own" }}
+{{- end }}
+
+{{- $drain := int .Values.controller.drainTimeoutSeconds }}
+{{- $args := list
+  (printf "--cert-manager-namespace=%s" .Values.certManager.namespace)
+  (printf "--cert-manager-service-account=%s" .Values.certManager.serviceAccountName)
+  (printf "--workers=%d" (int .Values.controller.workers))
+  (printf "--drain-timeout=%ds" $drain) }}
+{{- with $kubelet.servingIssuer }}{{ $args = append $args (printf "--kubelet-serving-issuer=%s" .) }}{{ end }}
+{{- with $kubelet.clientIssuer }}{{ $args = append $args (printf "--kubelet-client-issuer=%s" .) }}{{ end }}
+
+{{- $env := list }}
+{{- with .Values.proxy }}
+{{- with .httpProxy }}{{ $env = append $env (dict "name" "HTTP_PROXY" "value" .) }}{{ end }}
+{{- with .httpsProxy }}{{ $env = append $env (dict "name" "HTTPS_PROXY" "value" .) }}{{ end }}
+{{- if $env }}
+{{- $env = append $env (dict "name" "NO_PROXY" "value" (list .noProxy "$(KUBERNETES_SERVICE_HOST)" | compact | join ",")) }}
+{{- end }}
+{{- end }}
+{{ include "cmp-issuer.workload" (dict "root" . "component" "controller" "args" $args "env" $env "gracePeriod" (add $drain 15)) }}

@@ -1,0 +1,194 @@
+# Replaces the chart's name in labels and in the names of objects.
+nameOverride: ""
+# Replaces the prefix of the names of objects, which is otherwise made from the release's name.
+fullnameOverride: ""
+# Labels for every object.
+commonLabels: {}
+
+image:
+  repository: ghcr.io/cmp-issuer/cmp-issuer
+  # Empty: the chart's appVersion.
+  tag: ""
+  # sha256:..., which pins the image whatever the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+# Secrets for pulling the image, each as {name: ...}.
+imagePullSecrets: []
+
+# debug, info or error.
+logLevel: info
+
+crds:
+  # Install the CRDs, and upgrade them with the chart.
+  enabled: true
+  # Leave them on uninstall. Deleting a CRD deletes every issuer.
+  keep: true
+
+certManager:
+  # Where cert-manager's controller runs, and as whom. A workload's key is read only for requests
+  # that this account made.
+  namespace: cert-manager
+  serviceAccountName: cert-manager
+  # Let cert-manager approve every request to our issuers. Turn it off under approver-policy.
+  approve: true
+
+# Namespaces whose Secrets the controller may read, besides the release's own and those that
+# issuers ask for.
+credentialNamespaces: []
+
+credentialAccess:
+  # The webhook keeps a RoleBinding wherever an issuer needs one. With false it can write none, and
+  # the chart binds credentialNamespaces itself, which must then exist.
+  managed: true
+  # A label selector: the webhook binds only in namespaces that match.
+  namespaceSelector: {}
+
+rbac:
+  # Add issuers to Kubernetes' view, edit and admin roles. Transactions are read-only in all three.
+  aggregate: true
+
+kubelet:
+  # The CMPClusterIssuer that signs for kubernetes.io/kubelet-serving. Empty: none.
+  servingIssuer: ""
+  # The CMPClusterIssuer that signs for kubernetes.io/kube-apiserver-client-kubelet, and serves
+  # nothing else. Empty: none.
+  clientIssuer: ""
+
+# The proxy through which the controller reaches CAs. The API server's address is added to noProxy.
+proxy:
+  httpProxy: ""
+  httpsProxy: ""
+  noProxy: ""
+
+controller:
+  # One replica works at a time; the others stand by.
+  replicas: 1
+  # Requests worked on at once, over all issuers.
+  workers: 128
+  # How long a stopping pod may take to finish its exchanges with CAs.
+  drainTimeoutSeconds: 60
+  # GOMEMLIMIT follows the memory limit.
+  resources:
+    requests:
+      cpu: 50m
+      memory: 64Mi
+    limits:
+      memory: 512Mi
+  # Created when there is more than one replica.
+  podDisruptionBudget:
+    enabled: true
+    maxUnavailable: 1
+  # Annotations for the ServiceAccount.
+  serviceAccountAnnotations: {}
+  # Annotations for the Deployment.
+  deploymentAnnotations: {}
+  # Annotations for the pods.
+  podAnnotations: {}
+  # Labels for the pods.
+  podLabels: {}
+  # Further command-line arguments.
+  extraArgs: []
+  # Further environment variables, as in a container's env.
+  extraEnv: []
+  # Scheduling, as in a pod's spec.
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations: []
+  affinity: {}
+  # Empty: replicas prefer different nodes.
+  topologySpreadConstraints: []
+  priorityClassName: ""
+  # Name resolution, as in a pod's spec.
+  dnsPolicy: ""
+  dnsConfig: {}
+  hostAliases: []
+
+webhook:
+  # Every replica answers. While none does, issuers cannot be created or changed.
+  replicas: 1
+  # GKE's private clusters let the API server reach this port by default.
+  port: 10250
+  # How long the API server waits for a verdict on an issuer.
+  timeoutSeconds: 10
+  # How long it waits before admitting a Certificate unreviewed.
+  certificateTimeoutSeconds: 3
+  # For an API server that cannot reach pods. Choose free ports: the kubelet has 10250.
+  hostNetwork: false
+  # GOMEMLIMIT follows the memory limit.
+  resources:
+    requests:
+      cpu: 10m
+      memory: 32Mi
+    limits:
+      memory: 256Mi
+  # Created when there is more than one replica.
+  podDisruptionBudget:
+    enabled: true
+    maxUnavailable: 1
+  # Annotations for the ServiceAccount.
+  serviceAccountAnnotations: {}
+  # Annotations for the Deployment.
+  deploymentAnnotations: {}
+  # Annotations for the pods.
+  podAnnotations: {}
+  # Labels for the pods.
+  podLabels: {}
+  # Further command-line arguments.
+  extraArgs: []
+  # Further environment variables, as in a container's env.
+  extraEnv: []
+  # Scheduling, as in a pod's spec.
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations: []
+  affinity: {}
+  # Empty: replicas prefer different nodes.
+  topologySpreadConstraints: []
+  priorityClassName: ""
+  # Name resolution, as in a pod's spec.
+  dnsPolicy: ""
+  dnsConfig: {}
+  hostAliases: []
+
+# Both meet the restricted Pod Security Standard.
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile:
+    type: RuntimeDefault
+containerSecurityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+# The port of both pods' probes.
+healthPort: 8081
+
+metrics:
+  # Serve /metrics over HTTPS to holders of the metrics-reader ClusterRole, behind a Service.
+  enabled: true
+  port: 8443
+  # A ServiceMonitor for the Prometheus Operator, with a token that can read only metrics.
+  serviceMonitor:
+    enabled: false
+    labels: {}
+    interval: 60s
+    scrapeTimeout: 30s
+  # Alert rules for the Prometheus Operator.
+  prometheusRule:
+    enabled: false
+    labels: {}
+  # A ConfigMap with a Grafana dashboard.
+  dashboard:
+    enabled: false
+    labels: {}
+
+networkPolicy:
+  # Close every port of both pods but the webhook's and the metrics port.
+  enabled: false
+  # Peers that may reach the webhook: the API servers. Empty: any.
+  webhookFrom: []
+  # Peers that may reach the metrics port. Empty: any.
+  metricsFrom: []
+  # Egress rules, which must allow DNS, the API server and the CAs. Empty: egress is not limited.
+  egress: []
