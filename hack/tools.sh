@@ -9,8 +9,8 @@ kubernetes=1.34.3
 helm=4.2.0
 openssl=3.6.5
 golangci_lint=2.12.2
-prometheus=3.5.0
-actionlint=1.7.7
+prometheus=2.34.0
+actionlint=1.7.12
 controller_gen=0.23.0
 
 bin=$PWD/.tools/bin
