@@ -1,0 +1,161 @@
+package webhooks
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+
+	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
+	"github.com/cert-manager/cert-manager/pkg/util/pki"
+	admissionv1 "k8s.io/api/admission/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/utils/ptr"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
+	"github.com/cmp-issuer/cmp-issuer/pkicmp"
+	"github.com/cmp-issuer/cmp-issuer/webhooks/access"
+)
+
+// reviewCertificate applies the issuer's rotation window and warns of trouble ahead. It never
+// refuses: failurePolicy covers only a call that fails, not an error in the answer.
+func (r *reviewer) reviewCertificate(ctx context.Context, request admission.Request) admission.Response {
+	response := r.amendCertificate(ctx, request)
+	if !response.Allowed {
+		ctrl.LoggerFrom(ctx).Info("Admitting a Certificate unreviewed", "cause", response.Result.Message)
+		return admission.Allowed("")
+	}
+	return response
+}
+
+func (r *reviewer) amendCertificate(ctx context.Context, request admission.Request) admission.Response {
+	var certificate, stored cmapi.Certificate // stored stays empty on create
+	err := json.Unmarshal(request.Object.Raw, &certificate)
+	if err == nil && request.Operation == admissionv1.Update {
+		err = json.Unmarshal(request.OldObject.Raw, &stored)
+	}
+	if err != nil {
+		return admission.Errored(http.StatusBadRequest, err)
+	}
+	issuer, warnings, err := r.issuerOf(ctx, &certificate)
+	if err != nil {
+		return admission.Errored(http.StatusInternalServerError, err)
+	}
+
+	amended := certificate.DeepCopy()
+	if issuer == nil {
+		// An issuer that is briefly missing, as during a restore, is no reason to move the renewal.
+		if certificate.Spec.IssuerRef != stored.Spec.IssuerRef || certificate.Spec.RenewBefore != nil {
+			applyWindow(amended, nil, "")
+		}
+		return patched(request, &certificate, amended).WithWarnings(warnings...)
+	}
+	spec := issuer.GetSpec().Effective()
+	// With generateName there is no name yet.
+	applyWindow(amended, spec.Rotation.Window, certificate.Namespace+"/"+cmp.Or(certificate.Name, string(request.UID)))
+	return patched(request, &certificate, amended).WithWarnings(slices.Concat(
+		r.keyAccessWarning(ctx, issuer, &spec.Protocol, certificate.Namespace),
+		changedNamesWarning(&spec.Protocol, &stored, &certificate),
+		durationWarning(&spec.Protocol, &stored, &certificate))...)
+}
+
+// issuerOf returns nil if the Certificate names no existing issuer of ours, and a warning if it tries to.
+func (r *reviewer) issuerOf(ctx context.Context, certificate *cmapi.Certificate) (v1alpha1.Issuer, []string, error) {
+	ref := certificate.Spec.IssuerRef
+	if ref.Group != v1alpha1.Group {
+		return nil, nil, nil
+	}
+	issuer := v1alpha1.NewIssuer(ref.Kind)
+	if issuer == nil {
+		return nil, []string{"spec.issuerRef.kind: names no kind of cmp-issuer.io, so nothing will be issued: set it to CMPIssuer or CMPClusterIssuer"}, nil
+	}
+	key, where := client.ObjectKey{Name: ref.Name}, ""
+	if ref.Kind == v1alpha1.IssuerKind {
+		key.Namespace, where = certificate.Namespace, " in namespace "+certificate.Namespace
+	}
+	err := r.client.Get(ctx, key, issuer)
+	if apierrors.IsNotFound(err) { // It may have come a moment ago, from the same file.
+		err = r.live.Get(ctx, key, issuer)
+	}
+	if apierrors.IsNotFound(err) {
+		return nil, []string{fmt.Sprintf("spec.issuerRef: %s %s does not exist%s: create it, or correct the name and kind",
+			ref.Kind, pkicmp.Quote(ref.Name), where)}, nil
+	}
+	return issuer, nil, err
+}
+
+func (r *reviewer) keyAccessWarning(ctx context.Context, issuer v1alpha1.Issuer, protocol *v1alpha1.Protocol, namespace string) []string {
+	if !protocol.NeedsWorkloadKeys() {
+		return nil
+	}
+	mayBind, _ := r.mayBind(ctx, namespace)
+	if mayBind && slices.Contains(access.RequestedBy(issuer), namespace) {
+		return nil
+	}
+	if closed, _ := r.closedToController(ctx, []string{namespace}); len(closed) == 0 { // or unknown
+		return nil
+	}
+	operation, fix := protocol.Renewal, "have an administrator run: "+r.policy.BindCommand(namespace)
+	if protocol.ReadsWorkloadKey(protocol.InitialEnrollment) {
+		operation = protocol.InitialEnrollment
+	}
+	if mayBind {
+		fix = fmt.Sprintf("add it to spec.credentialNamespaces of %s %s", issuer.IssuerKind(), issuer.GetName())
+	}
+	return []string{fmt.Sprintf("spec.issuerRef: %s needs this Certificate's private key, but cmp-issuer cannot read Secrets in namespace %s: %s",
+		operation, namespace, fix)}
+}
+
+func changedNamesWarning(protocol *v1alpha1.Protocol, stored, edited *cmapi.Certificate) []string {
+	if protocol.Renewal != v1alpha1.OperationKUR || protocol.RenewalFallback != v1alpha1.FallbackNone ||
+		stored.Status.Revision == nil || stored.Spec.IssuerRef != edited.Spec.IssuerRef {
+		return nil
+	}
+	oldSubject, oldAltNames, oldErr := requestedNames(stored)
+	subject, altNames, err := requestedNames(edited)
+	var changed string
+	switch {
+	case oldErr != nil || err != nil: // cert-manager's own webhook says what is wrong.
+		return nil
+	case !subject.Same(oldSubject):
+		changed = "subject"
+	case !slices.Equal(altNames, oldAltNames):
+		changed = "SANs"
+	default:
+		return nil
+	}
+	return []string{"spec: this edit changes the " + changed + ", and KUR is refused for names other than the current certificate's: " +
+		"create a new Certificate, or set the issuer's spec.protocol.renewalFallback to InitialEnrollment"}
+}
+
+// requestedNames gives the names as cert-manager will put them in the CSR.
+func requestedNames(certificate *cmapi.Certificate) (pkicmp.Name, []string, error) {
+	csr, err := pki.GenerateCSR(certificate, pki.WithUseLiteralSubject(true), pki.WithOtherNames(true))
+	if err != nil {
+		return nil, nil, err
+	}
+	altNames, err := pkicmp.AltNames(csr.ExtraExtensions)
+	return csr.RawSubject, altNames, err
+}
+
+// durationWarning speaks once, when the duration or the issuer is chosen.
+func durationWarning(protocol *v1alpha1.Protocol, stored, edited *cmapi.Certificate) []string {
+	if edited.Spec.Duration == nil || ptr.Equal(edited.Spec.Duration, stored.Spec.Duration) && edited.Spec.IssuerRef == stored.Spec.IssuerRef {
+		return nil
+	}
+	firstByP10CR := protocol.InitialEnrollment == v1alpha1.OperationP10CR && stored.Status.Revision == nil
+	switch {
+	case protocol.Renewal == v1alpha1.OperationP10CR || firstByP10CR:
+		return []string{"spec.duration: P10CR cannot carry it, so the CA chooses the lifetime: " +
+			"remove this field, or use an issuer with IR or CR, KUR and requestedValidity: Duration"}
+	case protocol.RequestedValidity != v1alpha1.ValidityDuration:
+		return []string{"spec.duration: this issuer does not send it, so the CA chooses the lifetime: " +
+			"remove this field, or set the issuer's spec.protocol.requestedValidity to Duration"}
+	}
+	return nil
+}
