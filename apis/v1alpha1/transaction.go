@@ -77,7 +77,7 @@ const (
 	PhaseTurnedAway Phase = "TurnedAway"
 	// PhasePolling means that the CA has the request and told us to wait.
 	PhasePolling Phase = "Polling"
-	// PhaseUnverified keeps a signed answer that the issuer's settings do not let us accept.
+	// PhaseUnverified keeps an answer that the issuer's settings do not let us accept.
 	PhaseUnverified Phase = "Unverified"
 	// PhaseUntrusted keeps a certificate that does not chain to cmpTrust.
 	PhaseUntrusted Phase = "Untrusted"
@@ -116,16 +116,19 @@ type TransactionStatus struct {
 	// CertReqID is the number by which the CA refers to the request.
 	// +optional
 	CertReqID int64 `json:"certReqId,omitempty"`
-	// Signer is the DER of the certificate that signed the CA's last answer. Later answers may leave it out.
+	// SignerChain holds the DER certificate that signed the CA's last answer, then its
+	// intermediates. Later answers may leave them out.
 	// +optional
-	Signer []byte `json:"signer,omitempty"`
+	// +listType=atomic
+	SignerChain [][]byte `json:"signerChain,omitempty"`
 	// Delay is present while the CA has told us to wait.
 	// +optional
 	Delay *Delay `json:"delay,omitempty"`
 	// Polls counts the polls that the CA has answered.
 	// +optional
 	Polls int32 `json:"polls,omitempty"`
-	// Answer is the DER of a signed answer that could not be verified yet.
+	// Answer is the DER of an answer that the issuer's settings do not let us accept. It is
+	// either signed, or its MAC was verified and then left out.
 	// +optional
 	Answer []byte `json:"answer,omitempty"`
 	// Chain holds DER certificates, the new one first. From phase Issued on it ends with the

@@ -695,10 +695,16 @@ func (in *TransactionStatus) DeepCopyInto(out *TransactionStatus) {
 		*out = make([]byte, len(*in))
 		copy(*out, *in)
 	}
-	if in.Signer != nil {
-		in, out := &in.Signer, &out.Signer
-		*out = make([]byte, len(*in))
-		copy(*out, *in)
+	if in.SignerChain != nil {
+		in, out := &in.SignerChain, &out.SignerChain
+		*out = make([][]byte, len(*in))
+		for i := range *in {
+			if (*in)[i] != nil {
+				in, out := &(*in)[i], &(*out)[i]
+				*out = make([]byte, len(*in))
+				copy(*out, *in)
+			}
+		}
 	}
 	if in.Delay != nil {
 		in, out := &in.Delay, &out.Delay

@@ -44,7 +44,7 @@ func rootCommand(level zap.AtomicLevel) *cobra.Command {
 		},
 	}
 	root.PersistentFlags().StringVar(&levelName, "log-level", "info", "the least severe messages to log: debug, info or error")
-	root.AddCommand(webhookCommand())
+	root.AddCommand(controllerCommand(), webhookCommand())
 	return root
 }
 

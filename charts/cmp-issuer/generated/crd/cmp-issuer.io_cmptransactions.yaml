@@ -131,8 +131,9 @@ spec:
             description: Status is the progress, saved before the next message leaves.
             properties:
               answer:
-                description: Answer is the DER of a signed answer that could not be
-                  verified yet.
+                description: |-
+                  Answer is the DER of an answer that the issuer's settings do not let us accept. It is
+                  either signed, or its MAC was verified and then left out.
                 format: byte
                 type: string
               certReqId:
@@ -220,11 +221,15 @@ spec:
               serialNumber:
                 description: SerialNumber is the new certificate's, in hexadecimal.
                 type: string
-              signer:
-                description: Signer is the DER of the certificate that signed the
-                  CA's last answer. Later answers may leave it out.
-                format: byte
-                type: string
+              signerChain:
+                description: |-
+                  SignerChain holds the DER certificate that signed the CA's last answer, then its
+                  intermediates. Later answers may leave them out.
+                items:
+                  format: byte
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               transactionID:
                 description: TransactionID is the CMP transaction ID in hexadecimal,
                   as CAs log it.

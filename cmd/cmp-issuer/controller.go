@@ -1,0 +1,46 @@
+package main
+
+import (
+	"time"
+
+	"github.com/spf13/cobra"
+	ctrl "sigs.k8s.io/controller-runtime"
+
+	"github.com/cmp-issuer/cmp-issuer/controllers"
+)
+
+func controllerCommand() *cobra.Command {
+	var common commonOptions
+	var options controllers.Options
+	var drainTimeout time.Duration
+	command := &cobra.Command{
+		Use:   "controller",
+		Short: "Serve certificate requests over CMP",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			options.Namespace = common.Namespace
+			if err := options.Validate(); err != nil {
+				return err
+			}
+			manager, err := common.newManager(ctrl.Options{Cache: options.Cache(), GracefulShutdownTimeout: &drainTimeout})
+			if err != nil {
+				return err
+			}
+			if err := controllers.Setup(command.Context(), manager, options); err != nil {
+				return err
+			}
+			return manager.Start(command.Context())
+		},
+	}
+	flags := command.Flags()
+	common.addFlags(flags)
+	flags.StringVar(&options.CertManagerNamespace, "cert-manager-namespace", "cert-manager", "the namespace of cert-manager's ServiceAccount")
+	flags.StringVar(&options.CertManagerServiceAccount, "cert-manager-service-account", "cert-manager",
+		"cert-manager's ServiceAccount; workload keys are read only for its requests")
+	flags.IntVar(&options.Workers, "workers", 128, "requests worked on at once; one that waits for a slow CA does not count")
+	flags.StringVar(&options.KubeletServingIssuer, "kubelet-serving-issuer", "", "the CMPClusterIssuer for kubernetes.io/kubelet-serving")
+	flags.StringVar(&options.KubeletClientIssuer, "kubelet-client-issuer", "",
+		"the CMPClusterIssuer for kubernetes.io/kube-apiserver-client-kubelet; it then serves nothing else")
+	flags.DurationVar(&drainTimeout, "drain-timeout", time.Minute, "how long exchanges in flight may take to finish after SIGTERM")
+	return command
+}

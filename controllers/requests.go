@@ -1,0 +1,253 @@
+package controllers
+
+import (
+	"context"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/retry"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
+	"github.com/cmp-issuer/cmp-issuer/signer"
+	"github.com/cmp-issuer/cmp-issuer/signer/lifetime"
+)
+
+// requestKind is what differs between CertificateRequests and CertificateSigningRequests.
+type requestKind[R client.Object] interface {
+	empty() R
+	emptyList() client.ObjectList
+	// isOpen reports whether the request is for us, and has no final outcome.
+	isOpen(request R) bool
+	// issuerOf names the issuer. A cluster issuer has no namespace.
+	issuerOf(request R) client.ObjectKey
+	// prepare returns nothing while the request awaits approval, and a Problem if it must not be signed.
+	// cleared is true if an earlier call let it through.
+	prepare(ctx context.Context, request R, cleared bool) (*signer.Request, error)
+	// record puts the outcome into the request's status, and reports whether that changed it.
+	record(request R, outcome *signer.Outcome) bool
+	// shows reports whether the status already tells of a pending Problem.
+	shows(request R, problem *signer.Problem) bool
+}
+
+const byIssuer = "issuer"
+
+// requestReconciler serves one kind of request.
+type requestReconciler[R client.Object] struct {
+	*cluster
+	*dispatcher
+	kind requestKind[R]
+
+	mu       sync.Mutex
+	memories map[client.ObjectKey]*memory
+}
+
+// memory is what is known of an open request beyond the cache.
+type memory struct {
+	uid     types.UID
+	cleared bool
+	// outdated is the resourceVersion that our last write replaced, which the cache may still hold.
+	outdated string
+	// told is the last Problem reported.
+	told string
+}
+
+func setupRequests[R client.Object](ctx context.Context, manager ctrl.Manager, shared *cluster, name string, workers int, kind requestKind[R]) (*requestReconciler[R], error) {
+	r := &requestReconciler[R]{cluster: shared, kind: kind, memories: map[client.ObjectKey]*memory{}}
+	r.dispatcher = newDispatcher(name, workers, r.serve)
+	return r, errors.Join(
+		watch(ctx, manager, kind.empty(), func(c change[R]) {
+			if key := client.ObjectKeyFromObject(c.object); kind.isOpen(c.object) || r.remembers(key) {
+				r.queue.Add(key)
+			}
+		}),
+		r.index(ctx, manager, byIssuer, func(request R) string { return kind.issuerOf(request).String() }),
+		watchIssuers(ctx, manager, func(c change[v1alpha1.Issuer]) {
+			if c.specChanged {
+				r.enqueue(ctx, byIssuer, client.ObjectKeyFromObject(c.object).String())
+			}
+		}),
+		manager.Add(r.dispatcher),
+	)
+}
+
+// index lets open requests be found by a value.
+func (r *requestReconciler[R]) index(ctx context.Context, manager ctrl.Manager, name string, value func(R) string) error {
+	return manager.GetFieldIndexer().IndexField(ctx, r.kind.empty(), name, func(object client.Object) []string {
+		if request := object.(R); r.kind.isOpen(request) {
+			return []string{value(request)}
+		}
+		return nil
+	})
+}
+
+func (r *requestReconciler[R]) enqueue(ctx context.Context, index, value string) {
+	list := r.kind.emptyList()
+	// This fails only before the cache has started or after it has stopped. Starting queues every request.
+	if r.client.List(ctx, list, client.MatchingFields{index: value}, client.UnsafeDisableDeepCopy) == nil {
+		_ = meta.EachListItem(list, func(request runtime.Object) error {
+			r.queue.Add(client.ObjectKeyFromObject(request.(R)))
+			return nil
+		})
+	}
+}
+
+func (r *requestReconciler[R]) remembers(key client.ObjectKey) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.memories[key] != nil
+}
+
+// recall returns the memory of the open request with this UID, and forgets any other of its name.
+func (r *requestReconciler[R]) recall(key client.ObjectKey, uid types.UID) *memory {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if known := r.memories[key]; known != nil && known.uid != uid {
+		r.signer.Forget(known.uid)
+		delete(r.memories, key)
+	}
+	if r.memories[key] == nil && uid != "" {
+		r.memories[key] = &memory{uid: uid}
+	}
+	return r.memories[key]
+}
+
+func (r *requestReconciler[R]) serve(ctx context.Context, key client.ObjectKey, yield func()) (time.Duration, error) {
+	object := r.kind.empty()
+	if err := r.client.Get(ctx, key, object); err != nil || !r.kind.isOpen(object) {
+		r.recall(key, "")
+		return 0, client.IgnoreNotFound(err)
+	}
+	memory := r.recall(key, object.GetUID())
+	if memory.outdated == object.GetResourceVersion() {
+		return 0, nil // Our own write is on its way to the cache, and will bring us back.
+	}
+
+	var outcome signer.Outcome
+	request, err := r.prepare(ctx, object, memory)
+	if problem, ok := errors.AsType[*signer.Problem](err); ok {
+		outcome.Problem = problem
+	} else if err != nil || request == nil {
+		return 0, err
+	} else {
+		request.Wake, request.Yield = func() { r.queue.Add(key) }, yield
+		request.Notify = func(note signer.Note) { r.notify(object, request, note) }
+		if outcome, err = r.signer.Sign(ctx, request); err != nil {
+			return 0, err
+		}
+	}
+	if err := r.report(ctx, object, request, memory, &outcome); err != nil || outcome.Final() {
+		return 0, err
+	}
+	return outcome.RetryAfter, nil
+}
+
+func (r *requestReconciler[R]) prepare(ctx context.Context, object R, memory *memory) (*signer.Request, error) {
+	request, err := r.kind.prepare(ctx, object, memory.cleared)
+	if request == nil || err != nil {
+		return nil, err
+	}
+	memory.cleared = true
+	key := r.kind.issuerOf(object)
+	request.Issuer = emptyIssuer(key)
+	// The signer only reads the issuer.
+	err = r.client.Get(ctx, key, request.Issuer, client.UnsafeDisableDeepCopy)
+	if apierrors.IsNotFound(err) {
+		return nil, &signer.Problem{Reason: signer.ReasonIssuerNotFound, Message: fmt.Sprintf(
+			"%s %s does not exist; create it, or correct the name and kind", request.Issuer.IssuerKind(), signer.IssuerLabel(key))}
+	}
+	return request, err
+}
+
+// report writes an outcome that is news to the request's status, an Event, the log and the metrics.
+func (r *requestReconciler[R]) report(ctx context.Context, object R, request *signer.Request, memory *memory, outcome *signer.Outcome) error {
+	problem := outcome.Problem
+	if !outcome.Final() && (problem.Quiet || memory.told == problem.Error() || r.kind.shows(object, problem)) {
+		return nil
+	}
+	if stillOpen, err := r.write(ctx, object, memory, outcome); err != nil || !stillOpen {
+		return err
+	}
+
+	issuer := r.kind.issuerOf(object)
+	r.signer.Count(issuer, outcome)
+	log := ctrl.LoggerFrom(ctx).WithValues("namespace", object.GetNamespace(), "name", object.GetName(), "issuer", signer.IssuerLabel(issuer),
+		"outcome", outcome.Name(), "operation", outcome.Operation, "transactionID", outcome.TransactionID)
+	if problem != nil {
+		memory.told = problem.Error()
+		ordinary := problem.Reason == signer.ReasonWaitingForCA || problem.Reason == signer.ReasonRenewalHeld
+		r.tell(object, signer.Note{Reason: problem.Reason, Message: problem.Message, Warning: !ordinary})
+		log.Info("No certificate", "reason", problem.Reason, "detail", problem.Message)
+		return nil
+	}
+	leaf := outcome.Issued.Chain[0]
+	r.tell(object, signer.Note{Reason: "Issued", Message: issuedMessage(outcome)})
+	for _, note := range outcome.Issued.Notes {
+		r.notify(object, request, note)
+	}
+	log.Info("Certificate issued", "serial", signer.Serial(leaf), "notAfter", lifetime.Timestamp(leaf.NotAfter))
+	return nil
+}
+
+// write retries here, not through the queue, so that a certificate is also delivered during a drain.
+func (r *requestReconciler[R]) write(ctx context.Context, object R, memory *memory, outcome *signer.Outcome) (stillOpen bool, err error) {
+	cached, latest := object.GetResourceVersion(), object.DeepCopyObject().(R)
+	stillOpen = true
+	retriable := func(err error) bool { return apierrors.IsConflict(err) || signer.Transient(err) }
+	var lastErr error
+	err = retry.OnError(signer.WriteBackoff, retriable, func() error {
+		if lastErr != nil {
+			// A failed write may have been applied all the same.
+			uncertain, fresh := signer.Transient(lastErr), r.kind.empty()
+			if err := r.live.Get(ctx, client.ObjectKeyFromObject(object), fresh); err != nil {
+				return err
+			}
+			if latest = fresh; latest.GetUID() != object.GetUID() || !r.kind.isOpen(latest) {
+				stillOpen = uncertain && outcome.Final() && latest.GetUID() == object.GetUID()
+				return nil
+			}
+		}
+		if !r.kind.record(latest, outcome) {
+			return nil
+		}
+		if lastErr = r.client.Status().Update(ctx, latest); lastErr == nil {
+			memory.outdated = cached
+		}
+		return lastErr
+	})
+	return stillOpen && err == nil, client.IgnoreNotFound(err)
+}
+
+// notify tells the request and its Certificate, which is where people look and which outlives it.
+func (r *requestReconciler[R]) notify(object R, request *signer.Request, note signer.Note) {
+	r.tell(object, note)
+	if certificate := request.Certificate; certificate != nil && signer.InStep(request.CertificateRequest, certificate) {
+		r.tell(certificate, note)
+	}
+}
+
+func issuedMessage(outcome *signer.Outcome) string {
+	leaf := outcome.Issued.Chain[0]
+	return fmt.Sprintf("Issued certificate %s by %s in transaction %s, valid until %s",
+		signer.Serial(leaf), outcome.Operation, outcome.TransactionID, lifetime.Timestamp(leaf.NotAfter))
+}
+
+// encodeChain returns the leaf with its intermediates, and the anchor.
+func encodeChain(chain []*x509.Certificate) (certificates, anchor []byte) {
+	for i, certificate := range chain {
+		anchor = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Raw})
+		if i == 0 || i < len(chain)-1 {
+			certificates = append(certificates, anchor...)
+		}
+	}
+	return certificates, anchor
+}

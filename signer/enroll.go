@@ -1,0 +1,207 @@
+package signer
+
+import (
+	"bytes"
+	"context"
+	"encoding/hex"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
+	"github.com/cmp-issuer/cmp-issuer/pkicmp"
+)
+
+// arm prepares a request that the CA provably does not have, from the issuer as it is now.
+// It leaves the transaction in phase Sent, to be saved before the send.
+func (r *run) arm(ctx context.Context) error {
+	status, operation, now := r.status(), r.transaction.Spec.Operation, r.now()
+	protector, err := r.protector(ctx)
+	if err != nil {
+		return err
+	}
+	if operation == v1alpha1.OperationKUR {
+		current := r.keys.current.Chain[0]
+		if why := notValid(current, now); why != "" {
+			return failed(ReasonKURRefused, "the current certificate %s before the CA took the KUR. %s", why, howToRetry)
+		}
+		// Within the same second the CA would repeat the validity, which we would have to refuse.
+		if next := current.NotBefore.Add(time.Second); now.Before(next) {
+			return &Problem{Reason: ReasonWaitingForCA, Quiet: true, until: next}
+		}
+	}
+	url := r.authority.URL(operation)
+	if backup := r.backupFor(url); backup != "" && r.pauses.undeliverable(r.authority, url, now) {
+		url = backup
+	}
+	if err := r.pass(url); err != nil {
+		return err
+	}
+
+	next := v1alpha1.TransactionStatus{
+		Phase: v1alpha1.PhaseSent, TransactionID: status.TransactionID, URL: url, SenderNonce: pkicmp.NewNonce(),
+		SentAt:          new(metav1.NewTime(now).Rfc3339Copy()),
+		ImplicitConfirm: r.authority.Spec.Protocol.Confirmation == v1alpha1.ConfirmationImplicit,
+	}
+	// A protected error has used the ID up, RFC 9483 section 3.6.4.
+	if r.reusedID = next.TransactionID != "" && Reason(status.Reason) != ReasonTurnedAway; !r.reusedID {
+		next.TransactionID = hex.EncodeToString(pkicmp.NewNonce())
+	}
+	if next.Request, err = r.compose(&next, protector); err != nil {
+		return err
+	}
+	*status, r.unsent = next, true
+	return nil
+}
+
+func (r *run) backupFor(url string) string {
+	if endpoint := &r.authority.Spec.Endpoint; url == endpoint.URL && url != endpoint.BackupURL {
+		return endpoint.BackupURL
+	}
+	return ""
+}
+
+// compose encodes the request for storage: without its MAC, which would allow guessing the secret offline.
+func (r *run) compose(status *v1alpha1.TransactionStatus, protector pkicmp.Protector) ([]byte, error) {
+	id, _ := hex.DecodeString(status.TransactionID)
+	message := pkicmp.Message{Header: r.authority.header(id, status.SenderNonce, r.now())}
+	if status.ImplicitConfirm {
+		message.Header.GeneralInfo = append(message.Header.GeneralInfo, pkicmp.ImplicitConfirmInfo())
+	}
+	if profile := r.authority.Spec.Protocol.CertProfile; profile != "" {
+		message.Header.GeneralInfo = append(message.Header.GeneralInfo, pkicmp.CertProfileInfo(profile))
+	}
+	var err error
+	if message.Body, err = r.requestBody(); err != nil {
+		return nil, unsealable(err)
+	}
+	if _, isMAC := protector.(*pkicmp.MAC); isMAC {
+		err, protector = protector.Identify(&message), nil
+	}
+	if err == nil {
+		_, err = message.Seal(protector)
+	}
+	if err != nil {
+		return nil, unsealable(err)
+	}
+	return message.Raw, nil
+}
+
+func requestType(operation v1alpha1.Operation) pkicmp.BodyType {
+	switch operation {
+	case v1alpha1.OperationIR:
+		return pkicmp.TypeIR
+	case v1alpha1.OperationCR:
+		return pkicmp.TypeCR
+	case v1alpha1.OperationKUR:
+		return pkicmp.TypeKUR
+	default:
+		return pkicmp.TypeP10CR
+	}
+}
+
+// requestBody carries the CSR's name, key and extensions over byte for byte.
+func (r *run) requestBody() (pkicmp.Body, error) {
+	kind := requestType(r.transaction.Spec.Operation)
+	if kind == pkicmp.TypeP10CR {
+		return &pkicmp.PKCS10{DER: r.csr.Raw}, nil
+	}
+	request := pkicmp.CertRequest{
+		Template:   pkicmp.Template{Subject: r.csr.RawSubject, PublicKey: r.csr.RawSubjectPublicKeyInfo, Extensions: r.csr.Extensions},
+		RAVerified: r.keys == nil,
+	}
+	sendValidity := r.authority.Spec.Protocol.RequestedValidity == v1alpha1.ValidityDuration || r.request.SigningRequest != nil
+	if duration := r.request.duration(); sendValidity && duration > 0 {
+		request.Template.NotBefore = r.now()
+		request.Template.NotAfter = request.Template.NotBefore.Add(duration)
+	}
+	if kind == pkicmp.TypeKUR {
+		current := r.keys.current.Chain[0]
+		request.OldCert = &pkicmp.CertID{Issuer: current.RawIssuer, Serial: current.SerialNumber}
+		// The same subject, as the CA spelled it: some compare bytes.
+		request.Template.Subject = current.RawSubject
+	}
+	if r.keys != nil {
+		if err := request.Prove(r.keys.staged, r.authority.digest()); err != nil {
+			return nil, err
+		}
+	}
+	return &pkicmp.CertRequests{Kind: kind, Requests: []pkicmp.CertRequest{request}}, nil
+}
+
+// enroll sends the stored request: for the first time, or again because its answer was lost.
+func (r *run) enroll(ctx context.Context) error {
+	status := r.status()
+	if !r.unsent {
+		if status.ImplicitConfirm {
+			return r.outcomeUnknown("the controller stopped while the request was under way, and under implicit confirmation it is not sent again")
+		}
+		if r.overdue() {
+			return r.outcomeUnknown("no answer came within %s", r.maximumDuration())
+		}
+		if err := r.pass(status.URL); err != nil {
+			return err
+		}
+	}
+	protector, err := r.protector(ctx)
+	if err != nil {
+		return err
+	}
+	der, fits := sealStored(status.Request, protector)
+	if !fits {
+		// Under the same ID and nonce, so that the CA can still tell it for a repeat.
+		status.Request, err = r.compose(status, protector)
+		return err
+	}
+
+	answer, delivery, problem := r.send(ctx, der, protector)
+	switch {
+	case problem == nil:
+		return r.receive(ctx, answer)
+	case !r.unsent:
+		return r.answerLost(problem)
+	case delivery == pkicmp.NotDelivered && r.backupFor(status.URL) != "":
+		status.URL = r.backupFor(status.URL)
+		return nil
+	}
+	return r.turnedAway(problem)
+}
+
+// sealStored returns the stored request as it goes on the wire, unless the credentials are no longer those that it names.
+func sealStored(stored []byte, protector pkicmp.Protector) (der []byte, fits bool) {
+	message, err := pkicmp.Parse(stored)
+	if err != nil {
+		return nil, false
+	}
+	if signer, ok := protector.(*pkicmp.Signer); ok {
+		return stored, len(message.ExtraCerts) > 0 && bytes.Equal(message.ExtraCerts[0], signer.Chain[0].Raw)
+	}
+	mac := protector.(*pkicmp.MAC)
+	suite, err := message.MACSuite()
+	if suite.KeyLength = 0; err != nil || suite != mac.Suite || !bytes.Equal(message.Header.SenderKID, mac.Reference) {
+		return nil, false
+	}
+	der, err = message.Reseal(mac)
+	return der, err == nil
+}
+
+// turnedAway records that the CA does not have the request, which can then wait for as long as it takes.
+func (r *run) turnedAway(problem *Problem) error {
+	r.record(v1alpha1.PhaseTurnedAway, problem)
+	r.status().SentAt, r.status().SignerChain, r.unsent = nil, nil, false
+	return problem
+}
+
+// answerLost decides about a request that the CA may have served.
+func (r *run) answerLost(problem *Problem) error {
+	if r.status().ImplicitConfirm {
+		return r.outcomeUnknown("%s, and under implicit confirmation the request is not sent again", problem.Message)
+	}
+	return r.stillTrying(problem)
+}
+
+// stillTrying is a Problem in a transaction that has to stay with its endpoint.
+func (r *run) stillTrying(problem *Problem) *Problem {
+	return pending(problem.Reason, "%s. Transaction %s may have reached that CA, so it is repeated there and nowhere else; "+
+		"to give it up, delete this request", problem.Message, r.status().TransactionID)
+}
