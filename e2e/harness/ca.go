@@ -1,0 +1,77 @@
+package harness
+
+import (
+	"fmt"
+
+	"github.com/cmp-issuer/cmp-issuer/e2e/testca"
+	"github.com/cmp-issuer/cmp-issuer/pkicmp"
+)
+
+// CA is a test CA that is served until the test ends.
+type CA struct {
+	*testca.CA
+	Server *testca.Server
+	// Client is the certificate that issuers made from now on hold, for use with [Signature].
+	Client *testca.Identity
+
+	ns *Namespace
+}
+
+// CA serves a new test CA over HTTP.
+func (ns *Namespace) CA(edits ...func(*testca.Behavior)) *CA {
+	ns.T.Helper()
+	ca := testca.New(testca.Options{})
+	for _, edit := range edits {
+		ca.Configure(edit)
+	}
+	return ns.Serve(ca, testca.HTTP)
+}
+
+// Serve serves any test CA, on a port of its own.
+func (ns *Namespace) Serve(ca *testca.CA, transport testca.Transport) *CA {
+	ns.T.Helper()
+	server, err := ca.Serve("127.0.0.1:0", transport)
+	ns.Must(err)
+	served := &CA{CA: ca, Server: server, Client: ca.NewClient("Bootstrap Client", testca.ECDSA), ns: ns}
+	ns.cas = append(ns.cas, served)
+	return served
+}
+
+// Reopen serves again at the same address, after Server.Close.
+func (ca *CA) Reopen() {
+	ca.ns.T.Helper()
+	ca.ns.Eventually(func() error { // An outgoing connection may have the port for now.
+		server, err := ca.Serve(ca.Server.Addr, ca.Server.Transport)
+		if err == nil {
+			ca.Server = server
+		}
+		return err
+	})
+}
+
+// WaitMessages waits until at least n requests of the given types, or of any, have arrived.
+func (ca *CA) WaitMessages(n int, types ...pkicmp.BodyType) []testca.Message {
+	ca.ns.T.Helper()
+	ca.ns.Await(fmt.Sprintf("%d messages %v at the CA", n, types), func() bool { return len(ca.Ledger.Messages(types...)) >= n })
+	return ca.Ledger.Messages(types...)
+}
+
+// WantMessages requires that the CA has seen exactly these requests, such as "ir certConf", or "" for none.
+func (ca *CA) WantMessages(want string) {
+	ca.ns.T.Helper()
+	if got := fmt.Sprint(ca.Ledger.Types()); got != "["+want+"]" {
+		ca.ns.T.Errorf("the CA saw %s, want [%s]", got, want)
+	}
+}
+
+// WantCertificates requires that the CA has issued exactly one certificate for each state, in this order.
+func (ca *CA) WantCertificates(want ...testca.State) {
+	ca.ns.T.Helper()
+	var got []testca.State
+	for _, certificate := range ca.Ledger.Certificates() {
+		got = append(got, certificate.State)
+	}
+	if fmt.Sprint(got) != fmt.Sprint(want) {
+		ca.ns.T.Errorf("the CA's certificates are %v, want %v", got, want)
+	}
+}
