@@ -10,9 +10,10 @@ export PATH := $(CURDIR)/.tools/bin:$(CURDIR)/.tools/conda/bin:$(PATH)
 
 VERSION ?= $(shell git describe --tags --match 'v*' --dirty 2>/dev/null || echo v0.0.0-dev)
 IMAGE ?= ghcr.io/cmp-issuer/cmp-issuer
+CHART_REPOSITORY ?= oci://ghcr.io/cmp-issuer/charts
+CHART = dist/cmp-issuer-$(VERSION:v%=%).tgz
 ARCH ?= $(shell go env GOARCH)
 LDFLAGS = -s -w -X main.version=$(VERSION)
-TESTFLAGS ?=
 
 .PHONY: help
 help: ## List the targets
@@ -62,25 +63,26 @@ test: test-unit test-e2e ## Run the unit and end-to-end suites
 test-tools:
 	@hack/tools.sh helm openssl promtool
 
-test-unit test-e2e: export OPENSSL ?= $(shell PATH='$(PATH)' command -v openssl)
+GO_TEST = OPENSSL=$${OPENSSL:-$$(command -v openssl)} go test
 
 .PHONY: test-unit
 test-unit: test-tools ## Run the unit tests
-	go test $(TESTFLAGS) $$(go list ./... | grep -v /e2e)
+	$(GO_TEST) $(TESTFLAGS) $$(go list ./... | grep -v /e2e)
 
 .PHONY: test-e2e
 test-e2e: programs test-tools ## Run the end-to-end suites, one sandbox at a time
-	go test -count=1 -p 1 -timeout 60m $(TESTFLAGS) $$(go list ./e2e/... | grep -v /e2e/cluster)
+	$(GO_TEST) -count=1 -p 1 -timeout 60m $(TESTFLAGS) $$(go list ./e2e/... | grep -v /e2e/cluster)
 
 .PHONY: bench
 bench: programs ## Run the benchmarks in a sandbox
 	go run ./e2e/bench $(BENCHFLAGS)
 
 .PHONY: lint
-lint: ## Run go vet and golangci-lint
-	@hack/tools.sh golangci-lint
+lint: ## Run go vet, golangci-lint and actionlint
+	@hack/tools.sh golangci-lint actionlint
 	go vet ./...
 	golangci-lint run ./...
+	actionlint
 
 .PHONY: generate
 generate: ## Regenerate all that comes from the Go types and their markers
@@ -92,15 +94,33 @@ verify: ## Fail if generated files or go.mod are out of date
 	go mod tidy -diff
 	hack/unchanged-by.sh $(MAKE) generate
 
+.PHONY: FORCE
+dist/linux-%/cmp-issuer: FORCE
+	GOOS=linux GOARCH=$* go build -ldflags '$(LDFLAGS)' -o $@ ./cmd/cmp-issuer
+
 .PHONY: image
-image: ## Build the image into dist/image.tar, without Docker
-	GOOS=linux GOARCH=$(ARCH) go build -ldflags '$(LDFLAGS)' -o dist/linux-$(ARCH)/ ./cmd/cmp-issuer
-	go run ./hack/image -tag $(IMAGE):$(VERSION) -output dist/image.tar $(ARCH)=dist/linux-$(ARCH)/cmp-issuer
+image: dist/linux-$(ARCH)/cmp-issuer ## Build the image into dist/image.tar, without Docker
+	go run ./hack/image -tag $(IMAGE):$(VERSION) -output dist/image.tar $(ARCH)=$<
 
 .PHONY: chart
 chart: ## Package the chart into dist/
 	@hack/tools.sh helm
 	helm package charts/cmp-issuer --version $(VERSION:v%=%) --app-version $(VERSION) --destination dist
+
+.PHONY: e2e-cluster
+e2e-cluster: image chart thirdparty ## Test the image and the packaged chart on the cluster in KUBECONFIG
+	go test -c -o bin/cluster.test ./e2e/cluster
+	$(if $(LOAD_IMAGE),$(CLUSTER_EXEC) $(LOAD_IMAGE) dist/image.tar)
+	$(CLUSTER_EXEC) bin/cluster.test -test.v -test.timeout 40m -chart $(CHART) -image $(IMAGE) -ca-host '$(CA_HOST)' $(CLUSTERFLAGS)
+
+.PHONY: plugins
+plugins: ## Build kubectl-cmp for each platform into dist/plugins
+	hack/plugins.sh dist/plugins '$(LDFLAGS)'
+
+.PHONY: publish
+publish: dist/linux-amd64/cmp-issuer dist/linux-arm64/cmp-issuer chart ## Push the multi-arch image and the chart
+	go run ./hack/image -tag $(IMAGE):$(VERSION) amd64=dist/linux-amd64/cmp-issuer arm64=dist/linux-arm64/cmp-issuer
+	helm push $(CHART) $(CHART_REPOSITORY)
 
 .PHONY: clean
 clean: ## Remove what was built, keeping the fetched programs

@@ -9,7 +9,7 @@ kubernetes=1.34.3
 helm=4.2.0
 openssl=3.6.5
 golangci_lint=2.12.2
-prometheus=2.34.0
+prometheus=3.5.0
 actionlint=1.7.12
 controller_gen=0.23.0
 
@@ -30,7 +30,6 @@ conda_package() {
     helm) echo "kubernetes-helm=$helm" ;;
     openssl) echo "openssl=$openssl" ;;
     golangci-lint) echo "golangci-lint=$golangci_lint" ;;
-    promtool) echo "prometheus=$prometheus" ;;
     actionlint) echo "actionlint=$actionlint" ;;
     *) die "unknown program $1" ;;
   esac
@@ -80,6 +79,16 @@ from_release() {
   esac
 }
 
+# from_debian PROGRAM PACKAGE unpacks one program, which needs no root.
+from_debian() (
+  scratch=$(mktemp -d)
+  trap 'rm -rf "$scratch"' EXIT
+  cd "$scratch"
+  apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$2"
+  dpkg -x ./*.deb .
+  install -m 755 "usr/bin/$1" "$bin/$1"
+)
+
 mkdir -p "$bin"
 packages=()
 for program; do
@@ -88,6 +97,10 @@ for program; do
   elif [ "$program" = controller-gen ]; then
     GOBIN=$bin hack/progress.sh "Building controller-gen" \
       go install "sigs.k8s.io/controller-tools/cmd/controller-gen@v$controller_gen"
+  elif [ "$program" = promtool ]; then # conda-forge's prometheus leaves it out
+    # Newer Debian releases give it a package of its own.
+    package=$(apt-cache search --names-only '^prom(tool|etheus)$' 2>/dev/null | sort | awk 'END {print $1}' || true)
+    if [ -n "$package" ]; then from_debian promtool "$package"; else from_release promtool; fi
   elif command -v micromamba >/dev/null; then
     packages+=("$(conda_package "$program")")
   else

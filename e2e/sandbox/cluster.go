@@ -2,13 +2,9 @@ package sandbox
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -80,28 +76,6 @@ func (c *Cluster) ServiceAccountConfig(ctx context.Context, namespace, name stri
 	config := rest.AnonymousClientConfig(c.Config)
 	config.BearerToken = token.Status.Token
 	return config, nil
-}
-
-// Command prepares one of the programs that Program finds, such as kubectl, to run as administrator.
-func (c *Cluster) Command(ctx context.Context, program string, args ...string) *exec.Cmd {
-	path, err := Program(program)
-	cmd := exec.CommandContext(ctx, path, args...)
-	cmd.Err = err
-	cmd.Env = append(os.Environ(), "KUBECONFIG="+c.Kubeconfig, "KUBECACHEDIR="+filepath.Join(c.Dir, "cache"))
-	return cmd
-}
-
-func (c *Cluster) helm(ctx context.Context, values Values, args ...string) error {
-	encoded, err := json.Marshal(values)
-	if err != nil {
-		return err
-	}
-	cmd := c.Command(ctx, "thirdparty", slices.Concat([]string{"helm", "--values", "-"}, args)...)
-	cmd.Stdin = strings.NewReader(string(encoded))
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("helm %s %s: %w\n%s", args[0], args[1], err, output)
-	}
-	return nil
 }
 
 // WriteKubeconfig saves a configuration that authenticates by token.

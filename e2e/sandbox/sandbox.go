@@ -25,7 +25,7 @@ type Values = map[string]any
 
 // Options configure a sandbox. The zero value installs this checkout's chart with its defaults.
 type Options struct {
-	// Dir holds the kubeconfig, the logs and etcd's data, and must be empty or absent.
+	// Dir holds the kubeconfig, the logs and etcd's data, and must not be an earlier sandbox's.
 	// It defaults to a temporary folder that Stop removes.
 	Dir string
 	// Chart is a chart folder or archive. It defaults to charts/cmp-issuer.
