@@ -56,8 +56,9 @@ func (r *run) confirmationRefused(answer *reply, refusal pkicmp.StatusInfo, doub
 	if problem := r.passingRefusal(answer, refusal, doubt); problem != nil {
 		return pending(problem.Reason, "the certificate is saved, but not yet confirmed: %s", problem.Message)
 	}
-	// No code means "unknown transaction": servers say badRequest, or after a repeat almost anything.
-	if forgotten := answer.repeated || failures&^pkicmp.BadRequest == 0; forgotten && !failures.Any(pkicmp.CertRevoked) {
+	// No one code means "unknown transaction". Servers use these, or after a repeat almost any.
+	const unknown = pkicmp.BadRequest | pkicmp.BadCertID | pkicmp.BadRecipientNonce
+	if forgotten := answer.repeated || failures&^unknown == 0; forgotten && !failures.Any(pkicmp.CertRevoked) {
 		return r.deliver(r.unconfirmed(fmt.Sprintf("it no longer knows the transaction (%s)", refusal)))
 	}
 	return failed(ReasonRejectedByCA, "the CA refused our confirmation of certificate %s with %s", r.status().SerialNumber, refusal)

@@ -13,6 +13,7 @@ func controllerCommand() *cobra.Command {
 	var common commonOptions
 	var options controllers.Options
 	var drainTimeout time.Duration
+	var pprofAddress string
 	command := &cobra.Command{
 		Use:   "controller",
 		Short: "Serve certificate requests over CMP",
@@ -22,7 +23,7 @@ func controllerCommand() *cobra.Command {
 			if err := options.Validate(); err != nil {
 				return err
 			}
-			manager, err := common.newManager(ctrl.Options{Cache: options.Cache(), GracefulShutdownTimeout: &drainTimeout})
+			manager, err := common.newManager(ctrl.Options{Cache: options.Cache(), GracefulShutdownTimeout: &drainTimeout, PprofBindAddress: pprofAddress})
 			if err != nil {
 				return err
 			}
@@ -42,5 +43,6 @@ func controllerCommand() *cobra.Command {
 	flags.StringVar(&options.KubeletClientIssuer, "kubelet-client-issuer", "",
 		"the CMPClusterIssuer for kubernetes.io/kube-apiserver-client-kubelet; it then serves nothing else")
 	flags.DurationVar(&drainTimeout, "drain-timeout", time.Minute, "how long exchanges in flight may take to finish after SIGTERM")
+	flags.StringVar(&pprofAddress, "pprof-address", "", "host:port for Go profiles, without authentication, so keep it on loopback; empty turns it off")
 	return command
 }
