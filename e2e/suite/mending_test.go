@@ -1,0 +1,95 @@
+package suite
+
+import (
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
+	"github.com/cmp-issuer/cmp-issuer/e2e/harness"
+	"github.com/cmp-issuer/cmp-issuer/e2e/testca"
+)
+
+// A mistake breaks an issuer before it is created. It returns what the request's condition must say, and the cure.
+type mistake func(*harness.Namespace, *harness.CA, *harness.Issuer) (says []string, mend func())
+
+func missingCredentials(ns *harness.Namespace, _ *harness.CA, issuer *harness.Issuer) ([]string, func()) {
+	secret := issuer.Credentials
+	issuer.Credentials = nil
+	return []string{"SecretNotFound", secret.Name}, func() {
+		issuer.WaitCondition(v1alpha1.ConditionReady, metav1.ConditionFalse, "SecretNotFound", secret.Name)
+		ns.Create(secret)
+	}
+}
+
+func missingTrust(ns *harness.Namespace, _ *harness.CA, issuer *harness.Issuer) ([]string, func()) {
+	secret := issuer.Trust
+	issuer.Trust = nil
+	return []string{"SecretNotFound", secret.Name}, func() { ns.Create(secret) }
+}
+
+const mistypedPassword = "not-the-password"
+
+func wrongPassword(ns *harness.Namespace, _ *harness.CA, issuer *harness.Issuer) ([]string, func()) {
+	issuer.Credentials.Data["secret"] = []byte(mistypedPassword)
+	return []string{"wrong shared secret", "password"}, func() { ns.SetKey(issuer.Credentials, "secret", []byte(testca.Password)) }
+}
+
+func wrongAnchor(ns *harness.Namespace, ca *harness.CA, issuer *harness.Issuer) ([]string, func()) {
+	issuer.Trust.Data["ca.crt"] = testca.New(testca.Options{Name: "Other"}).RootsPEM()
+	return []string{"cmpTrust", ca.Root().Subject.CommonName}, func() { ns.SetKey(issuer.Trust, "ca.crt", ca.RootsPEM()) }
+}
+
+func wrongPath(_ *harness.Namespace, ca *harness.CA, issuer *harness.Issuer) ([]string, func()) {
+	wrong := ca.Server.URLOf("/no-such-alias")
+	issuer.GetSpec().Endpoint.URL = wrong
+	return []string{wrong, "404", "text/html"}, func() {
+		issuer.Edit(func(spec *v1alpha1.IssuerSpec) { spec.Endpoint.URL = ca.Server.URL() })
+	}
+}
+
+func TestMistakeIsNamedAndMendingSuffices(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		mistake  mistake
+		edits    []harness.SpecEdit
+		behavior func(*testca.Behavior)
+	}{
+		"missing credentials":               {mistake: missingCredentials},
+		"missing trust":                     {mistake: missingTrust},
+		"wrong password":                    {mistake: wrongPassword},
+		"wrong password, unprotected error": {mistake: wrongPassword, behavior: func(b *testca.Behavior) { b.UnprotectedAuthErrors = true }},
+		"wrong password, IR":                {mistake: wrongPassword, edits: []harness.SpecEdit{harness.IR}},
+		"wrong anchor, MAC":                 {mistake: wrongAnchor},
+		"wrong anchor, signature":           {mistake: wrongAnchor, edits: []harness.SpecEdit{harness.Signature}},
+		"wrong anchor, implicit":            {mistake: wrongAnchor, edits: []harness.SpecEdit{harness.Signature, harness.Implicit}},
+		"wrong path":                        {mistake: wrongPath},
+		"wrong path, implicit":              {mistake: wrongPath, edits: []harness.SpecEdit{harness.Implicit}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			ns := cluster.Namespace(t)
+			// A repeat would cost a second certificate, so that the ledger shows any needless one.
+			ca := ns.CA(func(b *testca.Behavior) { b.RepeatedRequest = testca.IssueAgain })
+			if test.behavior != nil {
+				ca.Configure(test.behavior)
+			}
+			issuer := ns.NewIssuer(v1alpha1.IssuerKind, ca, test.edits...)
+			says, mend := test.mistake(ns, ca, issuer)
+			certificate := issuer.Create().Certificate("web")
+			request := certificate.Request(1)
+			if message := request.WaitPending(says...); strings.Contains(message, mistypedPassword) {
+				t.Errorf("the condition shows the password: %s", message)
+			}
+
+			mend()
+			request.WaitIssued()
+			certificate.WaitRevision(1)
+			issuer.WaitReady()
+			if issued := ca.Ledger.Certificates(); len(issued) != 1 || !issued[0].State.Accepted() {
+				t.Errorf("the CA issued %d certificates, want one that is confirmed", len(issued))
+			}
+		})
+	}
+}
