@@ -19,6 +19,8 @@ const (
 	MaxIterations = 100_000
 	// MaxPBKDF2Work bounds PBMAC1's rounds times output blocks.
 	MaxPBKDF2Work = 2_000_000
+	// MaxSaltLength bounds a MAC's salt, which PBKDF2 hashes anew for each block, in bytes.
+	MaxSaltLength = 1024
 	// MaxRSABits bounds the keys that verify signatures.
 	MaxRSABits = 16384
 	// MaxNameLength bounds the text given to ParseName, in bytes.

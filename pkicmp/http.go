@@ -62,7 +62,10 @@ func (s HTTPStatus) Overloaded() bool {
 
 // NewTransport returns a pool of HTTP/1.1 connections that honours the proxy variables.
 func NewTransport(config *tls.Config) *http.Transport {
+	var protocols http.Protocols
+	protocols.SetHTTP1(true)
 	return &http.Transport{
+		Protocols:              &protocols,
 		Proxy:                  http.ProxyFromEnvironment,
 		TLSClientConfig:        config,
 		TLSHandshakeTimeout:    time.Minute,
@@ -136,10 +139,21 @@ func (c *Client) send(ctx context.Context, method, endpoint string, body []byte)
 	switch {
 	case err == nil:
 		return response, nil
-	case !connected.Load() || !reused.Load() && refusedClientCertificate(err):
+	case connected.Load() && reused.Load() && closedBeforeWritten(err):
+		return c.send(ctx, method, endpoint, body) // Each round rids the pool of one stale connection.
+	case !connected.Load() || closedBeforeWritten(err) || !reused.Load() && refusedClientCertificate(err):
 		return nil, &ExchangeError{Delivery: NotDelivered, text: fmt.Sprintf("cannot connect to %s: %s", DisplayURL(endpoint), c.cause(err))}
 	}
 	return nil, &ExchangeError{text: fmt.Sprintf("no answer from %s: %s", DisplayURL(endpoint), c.cause(err))}
+}
+
+// closedBeforeWritten spots a connection that ended before the whole request was in it.
+func closedBeforeWritten(err error) bool {
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		return op.Op == "write" || op.Op == "readfrom"
+	}
+	// Only a TLS write returns the first bare, and net/http does not export the second.
+	return errors.Is(err, net.ErrClosed) || strings.HasSuffix(err.Error(), "http: server closed idle connection")
 }
 
 // refusedClientCertificate spots a failed handshake that TLS 1.3 reports only after the request is written.
@@ -153,7 +167,8 @@ func (c *Client) cause(err error) string {
 	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
 		return "timed out after " + c.Timeout.String()
 	}
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) {
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, net.ErrClosed) ||
+		errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) {
 		return "the connection broke"
 	}
 	if dns, ok := errors.AsType[*net.DNSError](err); ok {
@@ -167,7 +182,7 @@ func (c *Client) cause(err error) string {
 	}
 	text := err.Error()
 	// The transport quotes what it could not read as HTTP, and any service may be behind a tenant's URL.
-	if strings.Contains(text, "malformed") {
+	if strings.Contains(text, "malformed") || strings.Contains(text, "transport connection broken") {
 		return "the answer is not HTTP"
 	}
 	text, _, _ = strings.Cut(text, ": current time ")
@@ -210,7 +225,7 @@ func notCMP(endpoint string, response *http.Response, status HTTPStatus, body []
 }
 
 func retryAfter(header string) time.Duration {
-	if seconds, err := strconv.ParseUint(header, 10, 31); err == nil {
+	if seconds, err := strconv.ParseUint(header, 10, 31); err == nil || errors.Is(err, strconv.ErrRange) {
 		return min(time.Duration(seconds)*time.Second, maxRetryAfter)
 	}
 	if at, err := http.ParseTime(header); err == nil {

@@ -100,6 +100,9 @@ func (s MACSuite) deriveKey(secret, salt []byte) ([]byte, error) {
 	if s.Iterations < 1 {
 		return nil, malformed("iterationCount")
 	}
+	if len(salt) > MaxSaltLength {
+		return nil, fmt.Errorf("the MAC's salt has %d bytes; the limit is %d", len(salt), MaxSaltLength)
+	}
 	if s.PBMAC1 {
 		length := s.keyLength()
 		if blocks := (length-1)/s.Derivation.Size() + 1; s.Iterations > MaxPBKDF2Work/blocks || length > 1<<16 {

@@ -189,7 +189,8 @@ func (n Name) Matches(other Name) bool {
 func (n Name) sorted(normalize func(string) string) []string {
 	var pairs []string
 	for _, attribute := range n.Attributes() {
-		pairs = append(pairs, attribute.Type+"="+normalize(attribute.Value))
+		attribute.Value = normalize(attribute.Value)
+		pairs = append(pairs, attribute.Type+"="+attribute.escaped())
 	}
 	slices.Sort(pairs)
 	return pairs

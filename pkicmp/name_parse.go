@@ -17,13 +17,17 @@ import (
 
 const blank = " \t\r\n"
 
+var errEmptyValue = errors.New("the value is empty")
+
 var (
 	// label is what OpenSSL prints in front of a name.
 	label = regexp.MustCompile(`(?i)^(subject|issuer) *[=:]`)
 	// pairStart is an attribute's type and the equals sign.
 	pairStart = regexp.MustCompile(`^[ \t\r\n]*([A-Za-z0-9][A-Za-z0-9.]*)[ \t]*=[ \t]*`)
-	// escape is \C3 of RFC 4514, OpenSSL's \xC3 and \U20AC, or any one character after a backslash.
-	escape = regexp.MustCompile(`(?s)^\\(?:x?([0-9A-Fa-f]{2})|U([0-9A-Fa-f]{4})|(.))`)
+	// spacedSeparator is how OpenSSL separates attributes where it escapes no comma.
+	spacedSeparator = regexp.MustCompile(`([,;] |[^,;\r]\r?\n) *[A-Za-z0-9.]+ *=`)
+	// escape is \C3 of RFC 4514, OpenSSL's \xC3, \U20AC and \W0001F600, or any one character after a backslash.
+	escape = regexp.MustCompile(`(?s)^\\(?:x?([0-9A-Fa-f]{2})|U([0-9A-Fa-f]{4})|W([0-9A-Fa-f]{8})|(.))`)
 	// hexValue is a value given as DER.
 	hexValue  = regexp.MustCompile(`^#((?:[0-9A-Fa-f]{2})+)`)
 	printable = regexp.MustCompile(`^[A-Za-z0-9 '()+,./:=?-]*$`)
@@ -38,7 +42,7 @@ func ParseName(text string) (Name, error) {
 		return nil, fmt.Errorf("it is longer than %d bytes", MaxNameLength)
 	}
 	text = strings.TrimLeft(label.ReplaceAllString(strings.TrimLeft(text, blank), ""), blank)
-	p := nameParser{rest: text, separators: ",;\n"}
+	p := nameParser{rest: text, separators: ",;\n", bareCommas: spacedSeparator.MatchString(text)}
 	if rest, slashes := strings.CutPrefix(text, "/"); slashes {
 		if p = (nameParser{rest: rest, separators: "/", derOrder: true}); p.atEnd() {
 			return nameOf(nil), nil
@@ -71,6 +75,8 @@ type nameParser struct {
 	rest       string
 	separators string
 	derOrder   bool
+	// bareCommas means that "Co.,Ltd" is a value, not a mistake.
+	bareCommas bool
 }
 
 func (p *nameParser) atEnd() bool { return strings.TrimLeft(p.rest, blank) == "" }
@@ -89,7 +95,7 @@ func (p *nameParser) atBoundary() bool {
 	case pairStart.MatchString(next) || rest[0] == '\n':
 		return true
 	case rest[0] == ',':
-		return !strings.HasPrefix(next, " ") || strings.TrimLeft(next, blank+",") == "" || strings.TrimLeft(next, blank)[0] == ','
+		return !p.bareCommas && !strings.HasPrefix(next, " ") || strings.TrimLeft(next, blank+",") == "" || strings.TrimLeft(next, blank)[0] == ','
 	}
 	return false
 }
@@ -113,6 +119,9 @@ func (p *nameParser) pair() ([]byte, error) {
 	}
 	p.rest = p.rest[len(start[0]):]
 	if der, ok := p.derValue(); ok {
+		if text, isString := decodeString(der); isString && text == "" {
+			return nil, fmt.Errorf("%s: %w", start[1], errEmptyValue)
+		}
 		return encodeAttribute(kind.oid, der), nil
 	}
 	value, err := p.textValue()
@@ -165,23 +174,34 @@ func (p *nameParser) textValue() (string, error) {
 			return "", errors.New("text follows the closing quotation mark")
 		}
 	}
-	switch {
-	case len(value) == 0:
-		return "", errors.New("the value is empty")
-	case !utf8.Valid(value):
-		return latin1(value), nil // OpenSSL's multiline form escapes code points, not UTF-8.
+	if len(value) == 0 {
+		return "", errEmptyValue
 	}
-	return string(value), nil
+	return utf8OrLatin1(value), nil
+}
+
+// utf8OrLatin1 takes each byte that is not UTF-8 for a code point, as OpenSSL's multiline form means it.
+func utf8OrLatin1(value []byte) string {
+	var text strings.Builder
+	for len(value) > 0 {
+		r, size := utf8.DecodeRune(value)
+		if size == 1 {
+			r = rune(value[0])
+		}
+		text.WriteRune(r)
+		value = value[size:]
+	}
+	return text.String()
 }
 
 func unescape(match []string) []byte {
 	if octet, _ := hex.DecodeString(match[1]); len(octet) == 1 {
 		return octet
 	}
-	if point, err := strconv.ParseUint(match[2], 16, 16); err == nil {
+	if point, err := strconv.ParseUint(match[2]+match[3], 16, 31); err == nil {
 		return utf8.AppendRune(nil, rune(point))
 	}
-	return []byte(match[3])
+	return []byte(match[4])
 }
 
 func lookUpAttributeType(name string) (attributeType, error) {
