@@ -1,0 +1,234 @@
+// Package charts tests what the chart renders. What the objects do is tested in e2e.
+package charts
+
+import (
+	"encoding/json"
+	"errors"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/kubernetes/scheme"
+	"sigs.k8s.io/yaml"
+
+	"github.com/cmp-issuer/cmp-issuer/e2e/sandbox"
+)
+
+// everything turns on each optional object and field.
+const everything = `
+commonLabels: {team: pki}
+imagePullSecrets: [{name: registry}]
+image: {tag: v1, digest: "sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"}
+credentialNamespaces: [apps]
+credentialAccess: {namespaceSelector: {matchExpressions: [{key: tier, operator: NotIn, values: [system]}]}}
+kubelet: {servingIssuer: serving, clientIssuer: client}
+proxy: {httpsProxy: "http://proxy.example.com:3128", noProxy: .example.com}
+controller:
+  replicas: 2
+  drainTimeoutSeconds: 100
+  extraEnv: [{name: GOMEMLIMIT, value: 400MiB}]
+  podLabels: {a: b}
+  podAnnotations: {a: b}
+  tolerations: [{operator: Exists}]
+  priorityClassName: high
+webhook: {replicas: 2, hostNetwork: true, port: 10260, podDisruptionBudget: {maxUnavailable: 50%}}
+metrics: {serviceMonitor: {enabled: true, labels: {release: prometheus}}}
+networkPolicy: {enabled: true, metricsFrom: [{namespaceSelector: {}}], egress: [{ports: [{port: 443}]}]}
+`
+
+func template(t *testing.T, release, namespace, values string) (string, error) {
+	t.Helper()
+	helm, err := sandbox.Program("helm")
+	if err != nil {
+		t.Fatal(err)
+	}
+	command := exec.CommandContext(t.Context(), helm, "template", release, "cmp-issuer", "--namespace", namespace, "--values=-")
+	command.Stdin = strings.NewReader(values)
+	output, err := command.CombinedOutput()
+	return string(output), err
+}
+
+// manifests are rendered objects by "Kind/name", or "Kind/namespace/name" outside the release's namespace.
+type manifests map[string]string
+
+// render also holds each of Kubernetes' own kinds to its schema.
+func render(t *testing.T, release, namespace, values string) manifests {
+	t.Helper()
+	output, err := template(t, release, namespace, values)
+	if err != nil {
+		t.Fatal(err, output)
+	}
+	strict := serializer.NewCodecFactory(scheme.Scheme, serializer.EnableStrict).UniversalDeserializer()
+	objects := manifests{}
+	for text := range strings.SplitSeq(output, "\n---\n") {
+		var object metav1.PartialObjectMetadata
+		_, _, err := strict.Decode([]byte(text), nil, nil)
+		if err != nil && !runtime.IsNotRegisteredError(err) || yaml.Unmarshal([]byte(text), &object) != nil {
+			t.Fatalf("%v in:\n%s", err, text)
+		}
+		if object.Namespace != "" && object.Namespace != namespace {
+			object.Kind += "/" + object.Namespace
+		}
+		objects[object.Kind+"/"+object.Name] = text
+	}
+	return objects
+}
+
+func renderUsual(t *testing.T, values string) manifests {
+	t.Helper()
+	return render(t, sandbox.Release, sandbox.Namespace, values)
+}
+
+func (m manifests) pod(t *testing.T, component string) corev1.PodSpec {
+	t.Helper()
+	var deployment appsv1.Deployment
+	if err := yaml.Unmarshal([]byte(m["Deployment/cmp-issuer-"+component]), &deployment); err != nil {
+		t.Fatal(err)
+	}
+	return deployment.Spec.Template.Spec
+}
+
+func TestAnyReleaseNameAndNamespace(t *testing.T) {
+	for _, release := range []string{"pki", "1.2", "true", strings.Repeat("a", 44) + "-" + strings.Repeat("b", 8)} {
+		for key, text := range render(t, release, "123", everything+"nameOverride: x") {
+			if name, ok := strings.CutPrefix(key, "Service/"); ok && len(validation.IsDNS1035Label(name)) > 0 {
+				t.Errorf("release %s: %s is no name for a Service", release, name)
+			}
+			if stale := regexp.MustCompile(`cmp-issuer-(system|webhook|controller|credential|binder)|webhook-service`).FindString(text); stale != "" {
+				t.Errorf("release %s: %s still names %s", release, key, stale)
+			}
+		}
+	}
+}
+
+func TestSwitches(t *testing.T) {
+	defaults := renderUsual(t, "")
+	for values, toggled := range map[string][]string{
+		"certManager: {approve: false}":              {"ClusterRoleBinding/cmp-issuer-approver"},
+		"rbac: {aggregate: false}":                   {"ClusterRole/cmp-issuer-view", "ClusterRole/cmp-issuer-edit"},
+		"crds: {enabled: false}":                     {"CustomResourceDefinition/cmpissuers.cmp-issuer.io"},
+		"metrics: {enabled: false}":                  {"Service/cmp-issuer-metrics"},
+		"metrics: {serviceMonitor: {enabled: true}}": {"ServiceMonitor/cmp-issuer", "Secret/cmp-issuer-metrics-reader"},
+		"networkPolicy: {enabled: true}":             {"NetworkPolicy/cmp-issuer-pods"},
+		"webhook: {replicas: 2}":                     {"PodDisruptionBudget/cmp-issuer-webhook"},
+		"{credentialAccess: {managed: false}, credentialNamespaces: [kube-system]}": {
+			"ClusterRole/cmp-issuer-binder", "ValidatingAdmissionPolicy/cmp-issuer-binder", "RoleBinding/kube-system/cmp-issuer-credential-reader",
+		},
+	} {
+		changed := renderUsual(t, values)
+		for _, key := range toggled {
+			if (defaults[key] == "") == (changed[key] == "") {
+				t.Errorf("%s does not switch %s", values, key)
+			}
+		}
+	}
+}
+
+func TestCRDsSurviveUninstall(t *testing.T) {
+	objects := renderUsual(t, "")
+	for _, plural := range []string{"cmpissuers", "cmpclusterissuers", "cmptransactions"} {
+		if !strings.Contains(objects["CustomResourceDefinition/"+plural+".cmp-issuer.io"], "helm.sh/resource-policy: keep") {
+			t.Errorf("%s is not kept", plural)
+		}
+	}
+}
+
+func TestKubeletSignersAreGrantedOnlyOnRequest(t *testing.T) {
+	for values, want := range map[string][]string{
+		"":                            nil,
+		"kubelet: {servingIssuer: a}": {"kubernetes.io/kubelet-serving"},
+		"kubelet: {clientIssuer: a}":  {"kubernetes.io/kube-apiserver-client-kubelet"},
+	} {
+		role := renderUsual(t, values)["ClusterRole/cmp-issuer-controller"]
+		if got := regexp.MustCompile(`kubernetes\.io/kube[a-z-]+`).FindAllString(role, -1); !slices.Equal(got, want) {
+			t.Errorf("%q grants %v, want %v", values, got, want)
+		}
+	}
+}
+
+func TestControllerPod(t *testing.T) {
+	pod := renderUsual(t, everything).pod(t, "controller")
+	container := pod.Containers[0]
+	for _, arg := range []string{"--drain-timeout=100s", "--workers=128", "--kubelet-serving-issuer=serving", "--kubelet-client-issuer=client"} {
+		if !slices.Contains(container.Args, arg) {
+			t.Errorf("%s is not in %v", arg, container.Args)
+		}
+	}
+	if want := []corev1.EnvVar{
+		{Name: "HTTPS_PROXY", Value: "http://proxy.example.com:3128"},
+		{Name: "NO_PROXY", Value: ".example.com,$(KUBERNETES_SERVICE_HOST)"},
+		{Name: "GOMEMLIMIT", Value: "400MiB"},
+	}; !slices.Equal(container.Env, want) {
+		t.Errorf("the environment is %v", container.Env)
+	}
+	if *pod.TerminationGracePeriodSeconds != 115 || !strings.Contains(container.Image, ":v1@sha256:0123") ||
+		len(pod.ImagePullSecrets) != 1 || len(pod.Tolerations) != 1 || pod.PriorityClassName != "high" {
+		t.Errorf("values are missing from %+v", pod)
+	}
+
+	if env := renderUsual(t, "").pod(t, "controller").Containers[0].Env; len(env) != 1 || env[0].ValueFrom.ResourceFieldRef.Resource != "limits.memory" {
+		t.Errorf("with a memory limit the environment is %v", env)
+	}
+	if env := renderUsual(t, "controller: {resources: {limits: null}}").pod(t, "controller").Containers[0].Env; len(env) != 0 {
+		t.Errorf("with no memory limit the environment is %v", env)
+	}
+}
+
+func TestMistakenValuesAreRefused(t *testing.T) {
+	for values, want := range map[string]string{
+		"kubelet: {servingIssuer: a, clientIssuer: a}":               "an issuer and a CA of its own",
+		"credentialNamespaces: [kube-system]":                        "kube-system is protected",
+		"credentialNamespaces: [Apps]":                               "credentialNamespaces",
+		"credentialNamespace: [apps]":                                "credentialNamespace",
+		"credentialAccess: {namespaceSelector: {tier: apps}}":        "namespaceSelector",
+		"controller: {workers: 0}":                                   "workers",
+		"image: {digest: abc}":                                       "digest",
+		"webhook: {hostNetwork: true}":                               "set webhook.port",
+		"metrics: {enabled: false, serviceMonitor: {enabled: true}}": "nothing to scrape",
+	} {
+		if output, err := template(t, sandbox.Release, sandbox.Namespace, values); err == nil || !strings.Contains(output, want) {
+			t.Errorf("%s: want a refusal that says %q, got %v: %.300s", values, want, err, output)
+		}
+	}
+}
+
+type schema struct {
+	Properties map[string]schema `json:"properties"`
+}
+
+func TestREADMEDocumentsEveryValue(t *testing.T) {
+	readme, readmeErr := os.ReadFile("cmp-issuer/README.md")
+	text, schemaErr := os.ReadFile("cmp-issuer/values.schema.json")
+	var root schema
+	if err := errors.Join(readmeErr, schemaErr, json.Unmarshal(text, &root)); err != nil {
+		t.Fatal(err)
+	}
+	delete(root.Properties, "global") // These two are a parent chart's.
+	delete(root.Properties, "enabled")
+
+	var check func(path string, node schema)
+	check = func(path string, node schema) {
+		shared := regexp.MustCompile(`^(controller|webhook)\.`).ReplaceAllString(path, "*.")
+		if strings.Contains(string(readme), "`"+path+"`") || strings.Contains(string(readme), "`"+shared+"`") {
+			return
+		}
+		if len(node.Properties) == 0 {
+			t.Errorf("the README lacks %s", path)
+		}
+		for name, child := range node.Properties {
+			check(strings.TrimPrefix(path+"."+name, "."), child)
+		}
+	}
+	for name, child := range root.Properties {
+		check(name, child)
+	}
+}
