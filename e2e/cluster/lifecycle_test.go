@@ -19,7 +19,7 @@ func TestLifecycle(t *testing.T) {
 			check(t, first.deploy(ctx, "install"))
 			tenant.applySamples(t)
 			departing.applySamples(t)
-			tenant.renew(t, 2)
+			tenant.renew(t)
 			departing.await(t, "web", 1)
 
 			t.Log("upgrade and rolling restart under load")
@@ -45,7 +45,7 @@ func TestLifecycle(t *testing.T) {
 			t.Log("reinstall")
 			check(t, first.deploy(ctx, "install"))
 			tenant.await(t, "meanwhile", 1)
-			tenant.renew(t, 3)
+			tenant.renew(t)
 			first.uninstall(t)
 
 			t.Log("install under another name and namespace")
@@ -54,7 +54,7 @@ func TestLifecycle(t *testing.T) {
 				t.Fatalf("without --take-ownership: got %v, want Helm to refuse the former release's CRDs", err)
 			}
 			check(t, second.deploy(ctx, "install", "--take-ownership"))
-			tenant.renew(t, 4)
+			tenant.renew(t)
 			second.checkNoCrashes(t)
 		})
 	}

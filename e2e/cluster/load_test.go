@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"testing"
 	"time"
 
@@ -21,17 +20,15 @@ const (
 	loadInterval = 250 * time.Millisecond
 	// Longer than loadInterval, so that some exchange is always in flight when a pod stops.
 	loadLatency = 400 * time.Millisecond
-	loadPrefix  = "load-"
 )
 
 // underLoad keeps creating Certificates and editing their issuer while the disruption lasts.
-// No API call may fail, and each Certificate must cost the CA exactly one certificate.
+// No API call or request may fail, and each request must cost the CA exactly one certificate.
 func underLoad(t *testing.T, disrupt func()) {
 	t.Helper()
 	tenant := newTenant(t)
 	tenant.applySamples(t)
 	tenant.await(t, "web", 1)
-	issuedBefore := len(ca.Ledger.Certificates())
 	ca.Configure(func(b *testca.Behavior) { b.Latency = loadLatency })
 	defer ca.Configure(func(b *testca.Behavior) { b.Latency = 0 })
 
@@ -45,7 +42,7 @@ func underLoad(t *testing.T, disrupt func()) {
 	go func() {
 		defer close(finished)
 		for tick := time.Tick(loadInterval); disruption.Err() == nil; <-tick {
-			name := fmt.Sprint(loadPrefix, len(names))
+			name := fmt.Sprint("load-", len(names))
 			names = append(names, name)
 			failures = append(failures, tenant.createCertificate(t.Context(), name), tenant.setTimeout(t.Context(), 30+len(names)%2))
 		}
@@ -65,14 +62,14 @@ func underLoad(t *testing.T, disrupt func()) {
 			t.Errorf("request %s failed: %+v", request.Name, request.Status.Conditions)
 		}
 	}
-	issued := 0
-	for _, certificate := range ca.Ledger.Certificates()[issuedBefore:] {
-		if strings.HasPrefix(certificate.Subject.CommonName, loadPrefix) {
-			issued++
+	// Each request has a key of its own.
+	certified := map[string]bool{}
+	for _, certificate := range ca.Ledger.Certificates() {
+		key := string(certificate.RawSubjectPublicKeyInfo)
+		if certified[key] {
+			t.Errorf("the CA issued twice for one request of %s", certificate.Subject.CommonName)
 		}
-	}
-	if issued != len(names) {
-		t.Errorf("the CA issued %d certificates for %d Certificates", issued, len(names))
+		certified[key] = true
 	}
 	t.Logf("%d certificates and as many issuer edits during the disruption", len(names))
 }

@@ -81,7 +81,8 @@ func (r release) checkNoCrashes(t *testing.T) {
 func (r release) describe(ctx context.Context, t *testing.T) {
 	t.Helper()
 	for _, args := range [][]string{
-		{"get", "pods,events", "--namespace", r.namespace},
+		{"get", "pods", "--namespace", r.namespace, "--output=wide"},
+		{"events", "--namespace", r.namespace, "--types=Warning"},
 		{"logs", "--namespace", r.namespace, "--selector", r.selector(), "--prefix", "--tail=25"},
 		{"get", "cmpissuers,certificaterequests", "--all-namespaces", "--output=wide"},
 	} {

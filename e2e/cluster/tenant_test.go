@@ -4,8 +4,10 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"slices"
 	"testing"
 
+	apiutil "github.com/cert-manager/cert-manager/pkg/api/util"
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -48,14 +50,15 @@ func (n tenant) createCertificate(ctx context.Context, name string) error {
 	return kube.Create(ctx, &certificate)
 }
 
-// await waits for that revision, and returns the CA's record of the certificate in the Secret.
-func (n tenant) await(t *testing.T, name string, revision int) testca.Certificate {
+// await waits for at least that revision, since cert-manager now and then issues twice from a stale
+// cache. It returns the CA's record of the certificate in the Secret, and the revision reached.
+func (n tenant) await(t *testing.T, name string, revision int) (testca.Certificate, int) {
 	t.Helper()
+	var certificate cmapi.Certificate
 	eventually(t, func() error {
-		var certificate cmapi.Certificate
 		check(t, kube.Get(t.Context(), n.key(name), &certificate))
-		if ptr.Deref(certificate.Status.Revision, 0) != revision {
-			return fmt.Errorf("%s has not reached revision %d: %+v", name, revision, certificate.Status.Conditions)
+		if ptr.Deref(certificate.Status.Revision, 0) < revision || apiutil.GetCertificateCondition(&certificate, cmapi.CertificateConditionIssuing) != nil {
+			return fmt.Errorf("%s has not settled at revision %d: %+v", name, revision, certificate.Status.Conditions)
 		}
 		return nil
 	})
@@ -67,17 +70,19 @@ func (n tenant) await(t *testing.T, name string, revision int) testca.Certificat
 	if !found || !record.State.Accepted() {
 		t.Fatalf("the CA has no confirmation of the certificate in %s", secret.Name)
 	}
-	return record
+	return record, *certificate.Status.Revision
 }
 
 // renew triggers a renewal of "web", and checks that it was a key update of the former certificate.
-func (n tenant) renew(t *testing.T, revision int) {
+func (n tenant) renew(t *testing.T) {
 	t.Helper()
-	former := n.await(t, "web", revision-1)
+	former, revision := n.await(t, "web", 1)
 	certificate := &cmapi.Certificate{}
 	certificate.Namespace, certificate.Name = string(n), "web"
 	check(t, kube.Status().Patch(t.Context(), certificate, client.RawPatch(types.JSONPatchType, []byte(sandbox.RenewalPatch))))
-	if renewed := n.await(t, "web", revision); renewed.Operation != pkicmp.TypeKUR || !former.Equal(renewed.Replaces) {
-		t.Fatalf("revision %d came from %s, want a kur of the former certificate", revision, renewed.Operation)
+	renewed, _ := n.await(t, "web", revision+1)
+	updatesFormer := func(c testca.Certificate) bool { return former.Equal(c.Replaces) }
+	if renewed.Operation != pkicmp.TypeKUR || !slices.ContainsFunc(ca.Ledger.Certificates(), updatesFormer) {
+		t.Fatalf("the renewal came from %s, want a kur of the former certificate", renewed.Operation)
 	}
 }
