@@ -50,7 +50,8 @@ func (r *reviewer) amendCertificate(ctx context.Context, request admission.Reque
 	amended := certificate.DeepCopy()
 	if issuer == nil {
 		// An issuer that is briefly missing, as during a restore, is no reason to move the renewal.
-		if certificate.Spec.IssuerRef != stored.Spec.IssuerRef || certificate.Spec.RenewBefore != nil {
+		ref := certificate.Spec.IssuerRef
+		if waiting := ref.Group == v1alpha1.Group && ref == stored.Spec.IssuerRef; !waiting || certificate.Spec.RenewBefore != nil {
 			applyWindow(amended, nil, "")
 		}
 		return patched(request, &certificate, amended).WithWarnings(warnings...)

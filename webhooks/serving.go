@@ -59,7 +59,9 @@ func (s *Serving) AddTo(manager ctrl.Manager) error {
 				return nil
 			}
 			err := s.checkInjected(probe.Context(), manager.GetAPIReader())
-			s.trusted.Store(err == nil)
+			if s.trusted.Store(err == nil); err != nil {
+				ctrl.Log.Info("Not ready yet", "cause", err.Error()) // A probe's answer withholds it.
+			}
 			return err
 		}))
 }

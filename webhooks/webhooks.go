@@ -4,6 +4,7 @@ package webhooks
 
 import (
 	"context"
+	"net/http"
 
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -36,7 +37,8 @@ type reviewer struct {
 	policy *access.Policy
 }
 
-// Register adds the admission webhooks to the manager's server.
+// Register adds the admission webhooks to the manager's server. The context ends when the process
+// is told to stop, which should be a while before the manager does.
 func Register(ctx context.Context, manager ctrl.Manager, policy *access.Policy) error {
 	// Every replica answers requests, so each fills these caches before it is ready.
 	for _, kind := range []client.Object{&v1alpha1.CMPIssuer{}, &v1alpha1.CMPClusterIssuer{}, access.Namespace()} {
@@ -50,7 +52,18 @@ func Register(ctx context.Context, manager ctrl.Manager, policy *access.Policy) 
 		"/validate-issuer":    r.validateIssuer,
 		"/review-certificate": r.reviewCertificate,
 	} {
-		manager.GetWebhookServer().Register(path, &admission.Webhook{Handler: handler})
+		manager.GetWebhookServer().Register(path, hangUpAfter(ctx, &admission.Webhook{Handler: handler}))
 	}
 	return nil
+}
+
+// hangUpAfter moves the API server's pooled connections to other replicas once the context ends.
+// Left open, they would be closed at exit, and a request just being sent on one would fail.
+func hangUpAfter(ctx context.Context, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		if ctx.Err() != nil {
+			w.Header().Set("Connection", "close")
+		}
+		next.ServeHTTP(w, request)
+	})
 }

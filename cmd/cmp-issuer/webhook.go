@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,6 +24,7 @@ import (
 type webhookOptions struct {
 	commonOptions
 	listenAddress, namespaceSelector string
+	shutdownDelay                    time.Duration
 	serving                          webhooks.Serving
 	policy                           access.Policy
 }
@@ -38,6 +40,7 @@ func webhookCommand() *cobra.Command {
 	flags := command.Flags()
 	o.addFlags(flags)
 	flags.StringVar(&o.listenAddress, "listen-address", ":10250", "host:port for admission requests")
+	flags.DurationVar(&o.shutdownDelay, "shutdown-delay", 0, "how long to keep answering after SIGTERM, while the Service drops this pod")
 	// Not a slice flag, so that a later one replaces the list.
 	flags.Func("dns-names", "comma-separated names for the serving certificate", func(names string) error {
 		o.serving.DNSNames = strings.Split(names, ",")
@@ -80,7 +83,10 @@ func (o *webhookOptions) run(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	return manager.Start(ctx)
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	context.AfterFunc(ctx, func() { time.AfterFunc(o.shutdownDelay, stop) })
+	return manager.Start(running)
 }
 
 func parseSelector(text string) (labels.Selector, error) {

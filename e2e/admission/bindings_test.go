@@ -3,6 +3,7 @@ package admission
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -191,4 +192,15 @@ func TestUnmanagedBindings(t *testing.T) {
 	must(t, box.Upgrade(t.Context(), nil))
 	awaitBinding(t, listed)
 	awaitBinding(t, other)
+
+	// Now that the webhook has made the listed binding, Helm must be told to adopt it.
+	root, err := sandbox.Root()
+	must(t, err)
+	unmanage := func(flag string) reply {
+		output, err := box.Command(t.Context(), "helm", "upgrade", sandbox.Release, filepath.Join(root, "charts", "cmp-issuer"),
+			"--namespace", sandbox.Namespace, "--dry-run=server", "--set=credentialAccess.managed=false,credentialNamespaces={"+listed+"}", flag).CombinedOutput()
+		return reply{t, string(output), err == nil}
+	}
+	unmanage("--take-ownership=false").refused("cannot be imported")
+	unmanage("--take-ownership").admitted()
 }

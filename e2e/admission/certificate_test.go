@@ -113,6 +113,25 @@ func TestWindowIsGivenAndTakenBack(t *testing.T) {
 	})
 }
 
+func TestWindowOutlastsItsIssuerAndFollowsAnEdit(t *testing.T) {
+	t.Parallel()
+	own := issuer{namespace: newNamespace(t), spec: "rotation: {window: {from: 80, to: 80}}"}
+	web := certificate{namespace: own.namespace, issuerRef: own.ref()}
+	apply(t, own.String()+"---"+web.String()).admitted()
+	touch := func() reply {
+		return kubectl(t, "label", "certificate", "web", newName()+"=yes", "--namespace", own.namespace)
+	}
+
+	must(t, admin.Delete(t.Context(), own.stored(t)))
+	eventually(t, func() error { return touch().check(true, "does not exist") })
+	wantPercentage(t, web.stored(t), 20, true)
+
+	own.spec = "rotation: {window: {from: 60, to: 60}}"
+	apply(t, own.String()).admitted()
+	touch().admitted()
+	wantPercentage(t, web.stored(t), 40, true)
+}
+
 // A manifest exported to Git carries our value and our mark, and its applier must win.
 func TestWindowYieldsToAnExportedManifest(t *testing.T) {
 	t.Parallel()

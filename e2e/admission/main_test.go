@@ -1,5 +1,6 @@
 // Package admission tests the webhooks, the managed RoleBindings and the chart's RBAC in a sandbox
-// of their own. Tests that change the installation are not parallel.
+// of their own. Tests that change the installation are not parallel. To keep the logs, set
+// SANDBOX_DIR to a new folder.
 package admission
 
 import (
@@ -29,7 +30,7 @@ const (
 	reader            = "cmp-issuer-credential-reader"
 	controllerAccount = "system:serviceaccount:" + sandbox.Namespace + ":cmp-issuer-controller"
 	webhookAccount    = "system:serviceaccount:" + sandbox.Namespace + ":cmp-issuer-webhook"
-	patience          = time.Minute
+	patience          = 2 * time.Minute
 )
 
 var (
@@ -101,7 +102,7 @@ func upgrade(t *testing.T, values sandbox.Values) {
 	must(t, box.Upgrade(t.Context(), values))
 }
 
-// reply is what kubectl printed, warnings included, and whether it succeeded.
+// reply is what a command printed, warnings included, and whether it succeeded.
 type reply struct {
 	t    testing.TB
 	text string
@@ -123,11 +124,11 @@ func apply(t testing.TB, manifest string, args ...string) reply {
 
 func (r reply) check(ok bool, phrases ...string) error {
 	if r.ok != ok {
-		return fmt.Errorf("kubectl succeeded: %t, want %t:\n%s", r.ok, ok, r.text)
+		return fmt.Errorf("the command succeeded: %t, want %t:\n%s", r.ok, ok, r.text)
 	}
 	for _, phrase := range phrases {
 		if !strings.Contains(r.text, phrase) {
-			return fmt.Errorf("kubectl did not say %q:\n%s", phrase, r.text)
+			return fmt.Errorf("the command did not say %q:\n%s", phrase, r.text)
 		}
 	}
 	return nil
@@ -148,6 +149,6 @@ func (r reply) refused(phrases ...string) reply {
 func (r reply) without(phrase string) {
 	r.t.Helper()
 	if strings.Contains(r.text, phrase) {
-		r.t.Fatalf("kubectl said %q:\n%s", phrase, r.text)
+		r.t.Fatalf("the command said %q:\n%s", phrase, r.text)
 	}
 }

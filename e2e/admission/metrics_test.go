@@ -59,8 +59,8 @@ func TestMetricsNeedTheReaderRole(t *testing.T) {
 	}
 }
 
-// BenchmarkIssuerAdmission times dry-run creates, and reports the validating webhook's own share
-// from its latency metric.
+// BenchmarkIssuerAdmission times dry-run creates, and reports each webhook's own share from
+// its latency metric.
 func BenchmarkIssuerAdmission(b *testing.B) {
 	metricsReader := newMetricsReader(b)
 	kubectl(b, "create", "clusterrole", "lister", "--verb=create", "--resource=cmpclusterissuers").admitted()
@@ -95,12 +95,14 @@ func BenchmarkIssuerAdmission(b *testing.B) {
 				must(b, tc.author.Create(b.Context(), object.DeepCopyObject().(client.Object), client.DryRunAll))
 			}
 			_, after := scrape(b, metricsReader)
-			growth := func(series, labels string) float64 {
-				name := fmt.Sprintf(`controller_runtime_webhook_latency_seconds_%s{webhook="/validate-issuer"%s}`, series, labels)
-				return after[name] - before[name]
+			for _, webhook := range []string{"default", "validate"} {
+				growth := func(series, labels string) float64 {
+					name := fmt.Sprintf(`controller_runtime_webhook_latency_seconds_%s{webhook="/%s-issuer"%s}`, series, webhook, labels)
+					return after[name] - before[name]
+				}
+				b.ReportMetric(1000*growth("sum", "")/growth("count", ""), webhook+"-ms")
+				b.ReportMetric(100*growth("bucket", `,le="0.01"`)/growth("count", ""), webhook+"-%<10ms")
 			}
-			b.ReportMetric(1000*growth("sum", "")/growth("count", ""), "webhook-ms")
-			b.ReportMetric(100*growth("bucket", `,le="0.01"`)/growth("count", ""), "%-under-10ms")
 		})
 	}
 }

@@ -92,13 +92,9 @@ spec:
             {{- if $metrics.enabled }}
             - {name: metrics, containerPort: {{ $metrics.port }}}
             {{- end }}
-          {{- with $values.port }}
+            {{- with $values.port }}
             - {name: webhook, containerPort: {{ . }}}
-          lifecycle:
-            # Keep answering until the Service has dropped this pod.
-            preStop:
-              sleep: {seconds: 5}
-          {{- end }}
+            {{- end }}
           readinessProbe:
             httpGet: {path: /readyz, port: health}
             periodSeconds: 2

@@ -5,6 +5,7 @@
 {{- end }}
 {{- $args := list
   (printf "--listen-address=:%d" (int .Values.webhook.port))
+  "--shutdown-delay=5s"
   (printf "--dns-names=%s-webhook.%s.svc" $fullname .Release.Namespace)
   (printf "--ca-secret=%s-webhook-ca" $fullname)
   (printf "--webhook-configuration=%s-webhook" $fullname)
