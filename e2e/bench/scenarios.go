@@ -1,0 +1,211 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	cmmeta "github.com/cert-manager/cert-manager/pkg/apis/meta/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/cmp-issuer/cmp-issuer/e2e/harness"
+	"github.com/cmp-issuer/cmp-issuer/e2e/testca"
+)
+
+// batch queues n P10CR requests and times the product on them.
+func (l *lab) batch(n int, namespaces []string, key testca.KeyType, args ...string) result {
+	l.queueRequests(n, namespaces, key)
+	return l.product(n, l.awaitIssued, args...)
+}
+
+// warmUp lets the API server's caches and heap grow before anything is timed.
+func (l *lab) warmUp(namespaces []string) { l.batch(*requests/2, namespaces, testca.ECDSA) }
+
+func againstFloor(l *lab) {
+	ca := l.serveCA(testca.ECDSA, testca.HTTP)
+	tenant := l.tenants(1, ca)
+	l.warmUp(tenant)
+	out := newTable("a message\tproduct\tfloor\tone worker\tof the floor\tof one worker")
+	for _, latency := range []time.Duration{0, 50 * time.Millisecond, 200 * time.Millisecond} {
+		ca.Configure(func(b *testca.Behavior) { b.Latency = latency })
+		var product, floor []float64
+		for range *rounds {
+			product = append(product, l.batch(*requests, tenant, testca.ECDSA).rate)
+			l.queueRequests(*requests, tenant, testca.ECDSA)
+			floor = append(floor, l.floor(*requests, tenant[0], ca, latency))
+		}
+		// About five seconds' worth.
+		single := l.batch(min(*requests, int(5*time.Second/(2*latency+10*time.Millisecond))), tenant, testca.ECDSA, "--workers=1").rate
+		out.row("%v\t%.0f/s\t%.0f/s\t%.1f/s\t%.0f%%\t%.1fx", latency, median(product), median(floor), single,
+			100*median(product)/median(floor), median(product)/single)
+	}
+	out.print()
+}
+
+// operations has cert-manager make the requests, so that the keys are where KUR and IR look for them,
+// and stops it while the product is timed.
+func operations(l *lab) {
+	ca, n := l.serveCA(testca.ECDSA, testca.HTTP), *requests
+	plain, crmf, whole := l.tenants(1, ca), l.tenants(1, ca, harness.IR), l.tenants(1, ca, harness.IR)[0]
+	l.warmUp(plain)
+	timed := func(revision int, trigger func()) result {
+		approved := l.awaitApproved(n)
+		must(l.CertManager.StartControllers(l.ctx))
+		trigger()
+		approved()
+		l.settle()
+		l.CertManager.StopControllers()
+		r := l.product(n, l.awaitIssued)
+		stored := l.awaitRevision(n, revision)
+		must(l.CertManager.StartControllers(l.ctx))
+		stored()
+		l.settle()
+		l.CertManager.StopControllers()
+		return r
+	}
+	p10cr := timed(1, func() { l.createCertificates(n, plain[0]) })
+	ir := timed(1, func() { l.createCertificates(n, crmf[0]) })
+	kur := timed(2, func() { l.renewCertificates(crmf[0]) })
+
+	out := newTable("operation\trate\tof P10CR\tcontroller CPU")
+	for i, r := range []result{p10cr, ir, kur} {
+		out.row("%s\t%.0f/s\t%.0f%%\t%.1f ms", []string{"P10CR", "IR", "KUR"}[i], r.rate, 100*r.rate/p10cr.rate, r.cpu)
+	}
+	must(l.CertManager.StartControllers(l.ctx))
+	must(l.Controller.Start(l.ctx))
+	for i, trigger := range []func(){func() { l.createCertificates(n, whole) }, func() { l.renewCertificates(whole) }} {
+		stored, began, cpu := l.awaitRevision(n, i+1), time.Now(), l.controllerCPU()
+		trigger()
+		rate := float64(n) / stored().Sub(began).Seconds()
+		out.row("whole Certificates by %s\t%.0f/s\t%.0f%%\t%.1f ms", []string{"IR", "KUR"}[i], rate, 100*rate/p10cr.rate, (l.controllerCPU()-cpu)/float64(n))
+		l.settle()
+	}
+	out.print()
+}
+
+func variants(l *lab) {
+	n := *requests
+	l.warmUp(l.tenants(1, l.serveCA(testca.ECDSA, testca.HTTP)))
+	out := newTable("variant\trate\tof the first\tcontroller CPU\twrites\tEvents")
+	var first float64
+	for _, v := range []struct {
+		name       string
+		key        testca.KeyType
+		transport  testca.Transport
+		edits      []harness.SpecEdit
+		kubernetes bool
+	}{
+		{name: "ECDSA, MAC, HTTP"},
+		{name: "implicit confirmation", edits: []harness.SpecEdit{harness.Implicit}},
+		{name: "HTTPS", transport: testca.HTTPS},
+		{name: "PBMAC1", edits: []harness.SpecEdit{harness.PBMAC1}},
+		{name: "signature", edits: []harness.SpecEdit{harness.Signature}},
+		{name: "RSA", key: testca.RSA},
+		{name: "RSA, signature", key: testca.RSA, edits: []harness.SpecEdit{harness.Signature}},
+		{name: "Kubernetes CSRs", kubernetes: true},
+	} {
+		tenant, await := l.tenants(1, l.serveCA(v.key, v.transport), v.edits...), l.awaitIssued
+		if v.kubernetes {
+			await = l.awaitSigned
+			l.queueSigningRequests(n, tenant[0])
+		} else {
+			l.queueRequests(n, tenant, v.key)
+		}
+		before := l.countWrites()
+		r := l.product(n, await)
+		made := l.countWrites().since(before)
+		if first == 0 {
+			first = r.rate
+		}
+		out.row("%s\t%.0f/s\t%.0f%%\t%.1f ms\t%.2f\t%.2f", v.name, r.rate, 100*r.rate/first, r.cpu,
+			(made.transactions+made.requests)/float64(n), made.events/float64(n))
+	}
+	out.print()
+}
+
+func idleLatency(l *lab) {
+	const samples = 100
+	tenant, key := l.tenants(1, l.serveCA(testca.ECDSA, testca.HTTP))[0], testca.ECDSA.Generate()
+	must(l.Controller.Start(l.ctx))
+	out := newTable("from sending the approval to seeing Ready\tmedian\tp90\tslowest")
+	for _, row := range []struct {
+		name    string
+		pause   time.Duration
+		samples int
+	}{{"every 50 ms", 50 * time.Millisecond, samples}, {"every 5 s, so that the Secrets are read anew", 5 * time.Second, samples / 20}} {
+		var took []float64
+		for range row.samples {
+			request, err := l.createRequest(tenant, l.name("single"), key, issuerRef)
+			must(err)
+			issued := l.awaitIssued(1)
+			time.Sleep(row.pause)
+			began := time.Now()
+			must(l.approve(request))
+			took = append(took, issued().Sub(began).Seconds()*1000)
+		}
+		slices.Sort(took)
+		out.row("%s\t%.1f ms\t%.1f ms\t%.1f ms", row.name, median(took), took[len(took)*9/10], slices.Max(took))
+	}
+	out.print()
+}
+
+func besideHungCA(l *lab) {
+	hungCA := l.serveCA(testca.ECDSA, testca.HTTP)
+	healthy := l.tenants(1, l.serveCA(testca.ECDSA, testca.HTTP))
+	hung := l.tenants(1, hungCA)
+	hungCA.Configure(func(b *testca.Behavior) { b.Before = (*testca.Exchange).Hang })
+	l.warmUp(healthy)
+	rate := func() float64 {
+		var rates []float64
+		for range *rounds {
+			rates = append(rates, l.batch(*requests, healthy, testca.ECDSA).rate)
+		}
+		return median(rates)
+	}
+	alone := rate()
+	l.queueRequests(2**requests, hung, testca.ECDSA)
+	beside := rate()
+	out := newTable("alone\tbeside it\tkept\tqueued there\tmost exchanges there at once")
+	out.row("%.0f/s\t%.0f/s\t%.0f%%\t%d\t%d", alone, beside, 100*beside/alone, 2**requests, hungCA.Ledger.Stats().PeakInFlight)
+	out.print()
+}
+
+func fleet(l *lab) {
+	tenants := l.tenants(500, l.serveCA(testca.ECDSA, testca.HTTP))
+	l.warmUp(tenants)
+	out := newTable("requests\trate\tcontroller CPU\tpeak memory")
+	for _, n := range []int{*requests, 10 * *requests} {
+		r := l.batch(n, tenants, testca.ECDSA)
+		out.row("%d\t%.0f/s\t%.1f ms\t%.0f MiB", n, r.rate, r.cpu, r.peakMiB)
+	}
+	out.print()
+
+	out = newTable("restarted and idle for 10 s\tpeak memory\twrites")
+	idle := func(name string) {
+		before := l.countWrites()
+		must(l.Controller.Start(l.ctx))
+		time.Sleep(10 * time.Second)
+		made := l.countWrites().since(before)
+		out.row("%s\t%.0f MiB\t%.0f", name, l.controllerMiB("VmHWM"), made.transactions+made.requests+made.issuers+made.events)
+		l.Controller.Kill()
+	}
+	must(l.Controller.Start(l.ctx)) // The last batch's issuers may still owe a status write.
+	time.Sleep(3 * time.Second)
+	l.Controller.Kill()
+	idle("after those")
+	l.each(30**requests, func(i int) error {
+		return l.Client.Create(l.ctx, &corev1.Secret{
+			ObjectMeta: metav1.ObjectMeta{Namespace: tenants[i%len(tenants)], Name: fmt.Sprint("unrelated-", i)},
+			Data:       map[string][]byte{"data": make([]byte, 2048)},
+		})
+	})
+	idle(fmt.Sprintf("and %d unrelated Secrets", 30**requests))
+	key := testca.ECDSA.Generate()
+	l.each(10**requests, func(i int) error {
+		_, err := l.createRequest(tenants[i%len(tenants)], fmt.Sprint("foreign-", i), key, cmmeta.IssuerReference{Name: "other"})
+		return err
+	})
+	idle(fmt.Sprintf("and %d requests for other issuers", 10**requests))
+	out.print()
+}
