@@ -115,7 +115,7 @@ func (r *Replica) Start(ctx context.Context, options ...StartOption) error {
 func (r *Replica) localArgs() []string {
 	args := []string{"--health-address=" + r.HealthAddress, "--metrics-address=" + r.MetricsAddress}
 	if r.component == webhookComponent {
-		return append(args, "--listen-address="+r.webhookAddress, "--dns-names=localhost")
+		return append(args, "--listen-address="+r.webhookAddress, "--dns-names=localhost", "--shutdown-delay=0")
 	}
 	return append(args, r.sandbox.options.ControllerArgs...)
 }
