@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -72,38 +71,4 @@ func (d *dispatcher) work(ctx context.Context, key client.ObjectKey, yield func(
 		d.queue.Done(key)
 	}()
 	after, err = d.reconcile(ctrl.LoggerInto(ctx, log), key, yield)
-}
-
-// change is an object that was added, changed or deleted.
-type change[T client.Object] struct {
-	object T
-	// specChanged is false for an update that left the generation alone.
-	specChanged bool
-	deleted     bool
-}
-
-// watch calls handle for each change to objects of a kind. Standby replicas watch too, so that a new
-// leader starts with its work already queued.
-func watch[T client.Object](ctx context.Context, manager ctrl.Manager, kind T, handle func(change[T])) error {
-	informer, err := manager.GetCache().GetInformer(ctx, kind)
-	if err != nil {
-		return fmt.Errorf("watching %T (are its CRD and cert-manager installed?): %w", kind, err)
-	}
-	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-		AddFunc: func(object any) { handle(change[T]{object: object.(T), specChanged: true}) },
-		UpdateFunc: func(before, after any) {
-			old, object := before.(T), after.(T)
-			if old.GetUID() != object.GetUID() { // Deleted and created again while the watch was broken.
-				handle(change[T]{object: old, specChanged: true, deleted: true})
-			}
-			handle(change[T]{object: object, specChanged: old.GetGeneration() != object.GetGeneration() || old.GetUID() != object.GetUID()})
-		},
-		DeleteFunc: func(object any) {
-			if unknown, ok := object.(toolscache.DeletedFinalStateUnknown); ok {
-				object = unknown.Obj
-			}
-			handle(change[T]{object: object.(T), specChanged: true, deleted: true})
-		},
-	})
-	return err
 }

@@ -92,7 +92,7 @@ func (r *requestReconciler[R]) index(ctx context.Context, manager ctrl.Manager, 
 
 func (r *requestReconciler[R]) enqueue(ctx context.Context, index, value string) {
 	list := r.kind.emptyList()
-	// This fails only before the cache has started or after it has stopped. Starting queues every request.
+	// This fails only once the cache has stopped.
 	if r.client.List(ctx, list, client.MatchingFields{index: value}, client.UnsafeDisableDeepCopy) == nil {
 		_ = meta.EachListItem(list, func(request runtime.Object) error {
 			r.queue.Add(client.ObjectKeyFromObject(request.(R)))
@@ -179,7 +179,11 @@ func (r *requestReconciler[R]) report(ctx context.Context, object R, request *si
 	}
 
 	issuer := r.kind.issuerOf(object)
-	r.signer.Count(issuer, outcome)
+	if request != nil || r.client.Get(ctx, issuer, emptyIssuer(issuer)) == nil {
+		r.signer.Count(issuer, outcome)
+	} else {
+		r.signer.Count(client.ObjectKey{}, outcome) // A name that anyone can make up is no label.
+	}
 	log := ctrl.LoggerFrom(ctx).WithValues("namespace", object.GetNamespace(), "name", object.GetName(), "issuer", signer.IssuerLabel(issuer),
 		"outcome", outcome.Name(), "operation", outcome.Operation, "transactionID", outcome.TransactionID)
 	if problem != nil {

@@ -15,6 +15,9 @@ import (
 // It leaves the transaction in phase Sent, to be saved before the send.
 func (r *run) arm(ctx context.Context) error {
 	status, operation, now := r.status(), r.transaction.Spec.Operation, r.now()
+	if err := r.followProofOfPossession(ctx); err != nil {
+		return err
+	}
 	protector, err := r.protector(ctx)
 	if err != nil {
 		return err

@@ -19,6 +19,9 @@ import (
 	"github.com/cmp-issuer/cmp-issuer/signer/lifetime"
 )
 
+// probeTimeout keeps a probe from holding one of the issuer's slots for long.
+const probeTimeout = 10 * time.Second
+
 // issuerState is what an issuer's requests share.
 type issuerState struct {
 	key   client.ObjectKey
@@ -128,14 +131,13 @@ func (s *Signer) Observe(ctx context.Context, issuer v1alpha1.Issuer, authority 
 		go func() {
 			defer state.slots.wakeNext()
 			defer state.slots.release()
-			url := authority.Spec.Endpoint.URL
-			status, err := authority.Client.Probe(ctx, url)
+			url, prober := authority.Spec.Endpoint.URL, *authority.Client
+			prober.Timeout = min(prober.Timeout, probeTimeout)
+			status, err := prober.Probe(ctx, url)
 			if err == nil && gatewayFailure(status) {
 				err = fmt.Errorf("%s answered HTTP %d %s", pkicmp.DisplayURL(url), status.Code, http.StatusText(status.Code))
 			}
-			if ctx.Err() == nil {
-				state.sawContact(authority, err, s.now())
-			}
+			state.sawContact(authority, err, s.now())
 		}()
 	}
 	return state.observation

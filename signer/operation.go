@@ -135,8 +135,7 @@ func (r *run) plan(ctx context.Context) (v1alpha1.Operation, []Note, error) {
 	case request == nil:
 		return initial, nil, nil
 	case OwnerOf(request) == nil && protocol.ReadsWorkloadKey(initial):
-		return initial, nil, failed(ReasonInvalidRequest, "%s needs the workload's key, but no Certificate owns this request; "+
-			"use an issuer with initialEnrollment: P10CR, or with proofOfPossession: RAVerified", initial)
+		return initial, nil, noKeyFor(initial)
 	case OwnerOf(request) == nil:
 		return initial, nil, nil
 	}
@@ -165,4 +164,29 @@ func (r *run) plan(ctx context.Context) (v1alpha1.Operation, []Note, error) {
 		return initial, notes, nil
 	}
 	return choice.Operation, notes, err
+}
+
+func noKeyFor(operation v1alpha1.Operation) *Problem {
+	return failed(ReasonInvalidRequest, "%s needs the workload's key, but no Certificate owns this request; "+
+		"use an issuer with initialEnrollment: P10CR, or with proofOfPossession: RAVerified", operation)
+}
+
+// followProofOfPossession lets an IR or CR that the CA does not have follow a change of proofOfPossession.
+func (r *run) followProofOfPossession(ctx context.Context) (err error) {
+	spec, request := &r.transaction.Spec, r.request.CertificateRequest
+	switch reads := r.authority.Spec.Protocol.ReadsWorkloadKey(spec.Operation); {
+	case !reads:
+		spec.ConfigurationDigest, r.keys = "", nil
+	case spec.ConfigurationDigest != "":
+	case request == nil || OwnerOf(request) == nil:
+		return noKeyFor(spec.Operation)
+	default:
+		if err = r.checkRequest(); err == nil {
+			r.keys, err = r.loadKeys(ctx, nil, "")
+		}
+		if err == nil {
+			spec.ConfigurationDigest = r.keys.digest
+		}
+	}
+	return err
 }

@@ -39,6 +39,8 @@ type session struct {
 	judgedWith string
 	// pausedAt is the URL whose pause the request is waiting out.
 	pausedAt string
+	// told is the reason of the last Problem that was not quiet.
+	told Reason
 
 	// These two are guarded by the Signer's mutex, for the metrics.
 	waitsAt  *issuerState
@@ -79,6 +81,10 @@ func (r *run) conclude(issued *Issued, problem *Problem) {
 	now := r.now()
 	if problem != nil && problem != r.outcome.Problem {
 		r.judgedWith, r.retryAt = r.inputsVersion(), problem.until
+		// The endpoint's pause adds nothing to the request's own account of the same trouble.
+		if problem.Quiet = problem.Quiet || r.pausedAt != "" && problem.Reason == r.told; !problem.Quiet {
+			r.told = problem.Reason
+		}
 		if r.retryAt.IsZero() {
 			r.retryAt = now.Add(r.nextBackoff(problem))
 		}

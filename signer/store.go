@@ -113,7 +113,7 @@ func (r *run) reconcileWrite(ctx context.Context, stored *v1alpha1.CMPTransactio
 	case equality.Semantic.DeepEqual(stored.Status, r.transaction.Status):
 		return nil
 	case r.saved != nil && equality.Semantic.DeepEqual(&stored.Status, r.saved):
-		stored.Status = *r.transaction.Status.DeepCopy()
+		stored.Spec, stored.Status = r.transaction.Spec, *r.transaction.Status.DeepCopy()
 		return r.Writer.Update(ctx, stored)
 	}
 	r.adopt(stored)

@@ -24,7 +24,7 @@ type CMPTransaction struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
-	// Spec is decided before the first send and never changes.
+	// Spec is decided before the first send. The operation never changes.
 	// +required
 	Spec TransactionSpec `json:"spec"`
 	// Status is the progress, saved before the next message leaves.
@@ -40,7 +40,7 @@ type CMPTransactionList struct {
 	Items           []CMPTransaction `json:"items"`
 }
 
-// TransactionSpec is decided before the first send and never changes.
+// TransactionSpec is decided before the first send. The operation never changes.
 type TransactionSpec struct {
 	// RequestRef is the CertificateRequest or CertificateSigningRequest being served.
 	RequestRef ObjectRef `json:"requestRef"`

@@ -72,7 +72,8 @@ spec:
           metadata:
             type: object
           spec:
-            description: Spec is decided before the first send and never changes.
+            description: Spec is decided before the first send. The operation never
+              changes.
             properties:
               configurationDigest:
                 description: |-
