@@ -22,6 +22,8 @@ const (
 	issuerWorkers = 8
 	// healthyInterval is how often an issuer without trouble has its Secrets read and its endpoint tried.
 	healthyInterval = 5 * time.Minute
+	// quickRefresh is for fresh trouble: a Secret or its binding often comes just after the issuer.
+	quickRefresh = 250 * time.Millisecond
 	// unreachableInterval is how often an endpoint that is down is tried.
 	unreachableInterval = 15 * time.Second
 )
@@ -80,6 +82,9 @@ func (r *issuerReconciler) refresh(ctx context.Context, key client.ObjectKey, _ 
 	if err != nil && problem == nil {
 		return 0, err
 	}
+	if problem != nil && problem.Quiet {
+		return quickRefresh, nil
+	}
 
 	status, before := issuer.GetStatus(), issuer.GetStatus().DeepCopy()
 	setReady(issuer, problem)
@@ -109,7 +114,7 @@ func nextRefresh(status *v1alpha1.IssuerStatus) time.Duration {
 	case ready.Status == metav1.ConditionTrue:
 		return wait.Jitter(probeInterval(status), 0.1)
 	case time.Since(ready.LastTransitionTime.Time) < signer.RecheckInterval:
-		return signer.RecheckInterval / 20 // A Secret or its binding often comes just after the issuer.
+		return quickRefresh
 	}
 	return signer.RecheckInterval
 }

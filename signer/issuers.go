@@ -85,6 +85,10 @@ func (s *Signer) Authority(ctx context.Context, issuer v1alpha1.Issuer) (*Author
 	if err != nil && ReasonOf(err) == "" {
 		return nil, err
 	}
+	forbidden := ReasonOf(err) == ReasonSecretForbidden || err == nil && ReasonOf(credentials.protectionErr) == ReasonSecretForbidden
+	if forbidden && s.now().Sub(issuer.GetCreationTimestamp().Time).Abs() < bindingDelay {
+		return nil, &Problem{Reason: ReasonSecretForbidden, Quiet: true, until: s.now().Add(refusalReuse)}
+	}
 
 	state.mu.Lock()
 	defer state.mu.Unlock()

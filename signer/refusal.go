@@ -79,7 +79,7 @@ func (r *run) passingRefusal(answer *reply, refusal pkicmp.StatusInfo, doubt err
 		advice = "it will be asked again"
 	case failures.Any(pkicmp.BadTime):
 		advice = "check the clocks of this cluster and of the CA"
-	case failures.Any(pkicmp.WrongAuthority) || r.misspelledRecipient():
+	case failures.Any(pkicmp.WrongAuthority), isError && failures&^pkicmp.BadRequest == 0 && r.misspelledRecipient():
 		advice = "check protocol.recipient; the CA calls itself " + answer.Header.Sender.Quoted()
 	case failures.Any(pkicmp.BadPOP) && r.transaction.Spec.ConfigurationDigest == "" && r.transaction.Spec.Operation != v1alpha1.OperationP10CR:
 		advice = "allow raVerified at the CA; most take it only from a signing RA"

@@ -21,6 +21,8 @@ const (
 	RecheckInterval = 5 * time.Second
 	// secretReuse is how long an issuer's Secret is reused. It is shorter, so that each recheck reads anew.
 	secretReuse = 4 * time.Second
+	// bindingDelay is how long a new issuer may wait for its RoleBinding before that is worth telling.
+	bindingDelay = 3 * time.Second
 	// refusalReuse is short because a Secret or its binding often comes just after the issuer.
 	refusalReuse = 200 * time.Millisecond
 )
@@ -33,7 +35,8 @@ func readSecret(ctx context.Context, reader client.Reader, key client.ObjectKey)
 		return nil, blocked(ReasonSecretNotFound, "Secret %s does not exist; create it, or correct the name", key)
 	case apierrors.IsForbidden(err):
 		return nil, blocked(ReasonSecretForbidden, "not allowed to read Secret %s: namespace %s has no credential-reader RoleBinding; "+
-			"list it in the CMPClusterIssuer's spec.credentialNamespaces or in the chart's credentialNamespaces", key, key.Namespace)
+			"list it in a CMPClusterIssuer's spec.credentialNamespaces or in the chart's credentialNamespaces, "+
+			"or bind it by hand if the chart's credentialAccess rules it out", key, key.Namespace)
 	case err != nil:
 		return nil, fmt.Errorf("reading Secret %s: %w", key, err)
 	}
