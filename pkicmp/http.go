@@ -60,7 +60,7 @@ func (s HTTPStatus) Overloaded() bool {
 	return s.RetryAfter > 0 || s.Code == http.StatusTooManyRequests || s.Code == http.StatusServiceUnavailable
 }
 
-// NewTransport returns a pool of HTTP/1.1 connections that honours the proxy variables.
+// NewTransport returns a pool of HTTP/1.1 connections that honors the proxy variables.
 func NewTransport(config *tls.Config) *http.Transport {
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)

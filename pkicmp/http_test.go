@@ -49,14 +49,14 @@ func newClient(config *tls.Config) *Client {
 	return &Client{Transport: NewTransport(config), Timeout: time.Minute, MaxResponseSize: 1024}
 }
 
-func wantFailure(t *testing.T, client *Client, url string, delivery Delivery, text string) *ExchangeError {
+func wantFailure(t *testing.T, client *Client, url string, delivery Delivery, text string) ExchangeError {
 	t.Helper()
 	_, _, err := client.Exchange(t.Context(), url+"/cmp?token=hidden", pkiconf)
 	failure, ok := errors.AsType[*ExchangeError](err)
 	if !ok || failure.Delivery != delivery || !strings.Contains(err.Error(), text) || strings.Contains(err.Error(), "hidden") {
 		t.Fatalf("got %#v, want delivery %d and %q", err, delivery, text)
 	}
-	return failure
+	return *failure
 }
 
 func TestCMPBodyCountsUnderAnyStatus(t *testing.T) {
@@ -120,8 +120,8 @@ func TestAnswersThatAreNotCMP(t *testing.T) {
 			})
 			client := newClient(nil)
 			first, second := wantFailure(t, client, url, test.delivery, test.text), wantFailure(t, client, url, test.delivery, test.text)
-			if first.Error() != second.Error() || requests.Load() != 2 {
-				t.Errorf("%d requests gave %q and %q", requests.Load(), first, second)
+			if first != second || requests.Load() != 2 {
+				t.Errorf("%d requests gave %q and %q", requests.Load(), first.text, second.text)
 			}
 		})
 	}

@@ -59,7 +59,7 @@ func (ca *CA) WaitMessages(n int, types ...pkicmp.BodyType) []testca.Message {
 // WantMessages requires that the CA has seen exactly these requests, such as "ir certConf", or "" for none.
 func (ca *CA) WantMessages(want string) {
 	ca.ns.T.Helper()
-	if got := fmt.Sprint(ca.Ledger.Types()); got != "["+want+"]" {
+	if got := fmt.Sprintf("%v", ca.Ledger.Types()); got != "["+want+"]" {
 		ca.ns.T.Errorf("the CA saw %s, want [%s]", got, want)
 	}
 }

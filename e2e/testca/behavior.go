@@ -92,7 +92,7 @@ const (
 	RAVerifiedNever
 )
 
-// Forever, as a delay, keeps a client polling until the delay is lowered.
+// Forever is a delay that keeps a client polling until it is lowered.
 const Forever = math.MaxInt
 
 // Delivery is the course of a transaction.

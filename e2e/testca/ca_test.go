@@ -213,7 +213,7 @@ func TestDelays(t *testing.T) {
 		})
 		d := f.dialog(testca.MAC())
 		f.enroll(d, f.request(pkicmp.TypeIR))
-		if got := fmt.Sprint(f.Ledger.Types()); got != "[ir pollReq pollReq certConf pollReq]" {
+		if got := fmt.Sprintf("%v", f.Ledger.Types()); got != "[ir pollReq pollReq certConf pollReq]" {
 			t.Error(got)
 		}
 		echoesRequest := slices.Equal(d.Answers[2].Header.RecipNonce, f.Ledger.Messages()[0].Request.Header.SenderNonce)
