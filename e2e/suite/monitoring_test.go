@@ -100,7 +100,9 @@ func TestMetricsAndLogs(t *testing.T) {
 	issuer := ns.Issuer(ca, harness.Signature)
 	issued := issuer.Request("issued")
 	issued.WaitIssued()
-	ca.Configure(func(b *testca.Behavior) { b.Before = func(x *testca.Exchange) { x.Reject(pkicmp.BadCertTemplate, "no") } })
+	ca.Configure(func(b *testca.Behavior) {
+		b.Before = func(x *testca.Exchange) { x.Reject(pkicmp.BadCertTemplate, "no") }
+	})
 	issuer.Request("rejected").WaitFailed()
 	ca.Configure(func(b *testca.Behavior) { b.Before, b.DelayEnrollment, b.CheckAfter = nil, testca.Forever, 60 })
 	issuer.Request("waiting").WaitPending()
