@@ -71,7 +71,8 @@ func (a *Authority) URL(operation v1alpha1.Operation) string {
 	return a.Spec.Endpoint.URL
 }
 
-func (a *Authority) digest() crypto.Hash { return hashOf(a.Spec.Protocol.SignatureDigest) }
+// Digest is the hash for signatures, or zero to follow the key.
+func (a *Authority) Digest() crypto.Hash { return hashOf(a.Spec.Protocol.SignatureDigest) }
 
 // hashOf returns zero for no choice.
 func hashOf[Choice v1alpha1.Digest | v1alpha1.HMAC](choice Choice) crypto.Hash {

@@ -82,7 +82,7 @@ func (r *run) requestBody() (pkicmp.Body, error) {
 		}
 	}
 	if r.keys != nil {
-		if err := request.Prove(r.keys.staged, r.authority.digest()); err != nil {
+		if err := request.Prove(r.keys.staged, r.authority.Digest()); err != nil {
 			return nil, err
 		}
 	}

@@ -148,7 +148,7 @@ func (c *credentials) protector(a *Authority) (pkicmp.Protector, error) {
 		if err != nil {
 			return nil, err
 		}
-		signer.Digest = a.digest()
+		signer.Digest = a.Digest()
 		return signer, nil
 	}
 }

@@ -162,7 +162,7 @@ func (r *run) loadKeys(ctx context.Context, current *corev1.Secret, digest strin
 	if keys.current, err = currentSigner(current); err != nil {
 		return nil, err
 	}
-	keys.current.Digest = r.authority.digest()
+	keys.current.Digest = r.authority.Digest()
 	return keys, nil
 }
 
