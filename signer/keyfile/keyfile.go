@@ -4,6 +4,7 @@ package keyfile
 
 import (
 	"bytes"
+	"cmp"
 	"crypto"
 	"crypto/x509"
 	"encoding/base64"
@@ -23,7 +24,7 @@ import (
 var (
 	errEncrypted = errors.New("the private key is encrypted; decrypt it with: openssl pkey -in encrypted.key -out tls.key")
 	errPKCS12    = errors.New("it is a PKCS #12 file; convert it with: openssl pkcs12 -in file.p12 -nokeys -out tls.crt && " +
-		"openssl pkcs12 -in file.p12 -nocerts -noenc -out tls.key")
+		"openssl pkcs12 -in file.p12 -nocerts -nodes -out tls.key (add -legacy for a file from an old system)")
 	errPKCS7 = errors.New("it is a PKCS #7 bundle; convert it with: openssl pkcs7 -print_certs -in file.p7b -out ca.crt " +
 		"(add -inform DER for a binary one)")
 )
@@ -38,7 +39,12 @@ func Text(data []byte) []byte {
 	if binary {
 		return data
 	}
-	return bytes.TrimRight(text, "\r\n")
+	// Spaces on the last line of text may be part of a password.
+	last := len(bytes.TrimRight(text, " \t\r\n"))
+	if end := bytes.IndexAny(text[last:], "\r\n"); end >= 0 {
+		return text[:last+end]
+	}
+	return text
 }
 
 // Certificates reads at least one certificate from PEM or DER. Other PEM blocks are skipped.
@@ -50,7 +56,7 @@ func Certificates(data []byte) ([]*x509.Certificate, error) {
 	var certificates []*x509.Certificate
 	for _, block := range blocks {
 		switch block.Type {
-		case "PKCS7":
+		case "PKCS7", "CMS":
 			return nil, errPKCS7
 		case "TRUSTED CERTIFICATE": // OpenSSL's trust settings follow the certificate.
 			s := cryptobyte.String(block.Bytes)
@@ -58,8 +64,8 @@ func Certificates(data []byte) ([]*x509.Certificate, error) {
 			fallthrough
 		case "CERTIFICATE", "X509 CERTIFICATE":
 			parsed, err := x509.ParseCertificates(block.Bytes)
-			if err != nil {
-				return nil, fmt.Errorf("certificate %d cannot be read: %w", len(certificates)+1, err)
+			if err != nil { // Microsoft's CA labels a PKCS #7 bundle CERTIFICATE.
+				return nil, cmp.Or(otherFormat(block.Bytes), fmt.Errorf("certificate %d cannot be read: %w", len(certificates)+1, err))
 			}
 			certificates = append(certificates, parsed...)
 		}
@@ -103,9 +109,10 @@ func parseKey(der []byte) (crypto.Signer, error) {
 }
 
 // ChainOf returns the key's certificate, then its issuers in order, then whatever else there is.
+// Where a renewed certificate lies beside the old one, the one that lasts longer comes first.
 func ChainOf(key crypto.Signer, certificates []*x509.Certificate) ([]*x509.Certificate, error) {
 	var chain []*x509.Certificate
-	rest := slices.Clone(certificates)
+	rest := slices.SortedStableFunc(slices.Values(certificates), func(a, b *x509.Certificate) int { return b.NotAfter.Compare(a.NotAfter) })
 	next := slices.IndexFunc(rest, func(c *x509.Certificate) bool { return SameKey(key.Public(), c.PublicKey) })
 	if next < 0 {
 		return nil, errors.New("no certificate matches the private key")
@@ -150,7 +157,7 @@ func decode(data []byte, expected string) ([]*pem.Block, error) {
 	return blocks, nil
 }
 
-// checkDER names the formats that are mistaken for a certificate or a key.
+// checkDER says why data that is not PEM cannot be the DER of a certificate or a key either.
 func checkDER(data []byte, expected string) error {
 	if len(bytes.TrimSpace(data)) == 0 {
 		return errors.New("it is empty")
@@ -158,8 +165,16 @@ func checkDER(data []byte, expected string) error {
 	if _, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(string(data)), "")); err == nil {
 		return fmt.Errorf("it is bare base64; decode it once, or put -----BEGIN %[1]s----- and -----END %[1]s----- lines around it", expected)
 	}
-	if data[0] != byte(asn1.SEQUENCE) || len(data) < 16 {
-		return errors.New("it is neither PEM nor DER")
+	if data[0] != byte(asn1.SEQUENCE) {
+		return fmt.Errorf("it is neither PEM nor DER; expected a -----BEGIN %s----- block", expected)
+	}
+	return otherFormat(data)
+}
+
+// otherFormat names the formats that are mistaken for a certificate or a key.
+func otherFormat(data []byte) error {
+	if len(data) < 16 {
+		return errors.New("it is cut short; copy it again")
 	}
 	// Skip the length by hand: PKCS #12 and PKCS #7 files are often BER.
 	content := data[2:]
