@@ -1,0 +1,238 @@
+package suite
+
+import (
+	"crypto/x509"
+	"encoding/asn1"
+	"strings"
+	"testing"
+	"time"
+
+	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
+	"github.com/cmp-issuer/cmp-issuer/e2e/harness"
+	"github.com/cmp-issuer/cmp-issuer/e2e/testca"
+	"github.com/cmp-issuer/cmp-issuer/pkicmp"
+)
+
+// certifying edits each certificate before the CA signs it.
+func certifying(edit func(*x509.Certificate)) harness.BehaviorEdit {
+	return func(b *testca.Behavior) { b.Template = func(_ *testca.Exchange, c *x509.Certificate) { edit(c) } }
+}
+
+// responding edits each CertResponse.
+func responding(edit func(*pkicmp.CertResponse)) harness.BehaviorEdit {
+	return harness.After(testca.OnEnrollment(func(x *testca.Exchange) { edit(x.Response()) }))
+}
+
+func acceptModifications(spec *v1alpha1.IssuerSpec) {
+	spec.Policy.GrantedModifications = v1alpha1.ModificationsAccept
+}
+
+func wantNoSecret(ns *harness.Namespace, certificate *harness.Certificate) {
+	ns.T.Helper()
+	if err := ns.TryGet(&corev1.Secret{ObjectMeta: ns.Meta(certificate.Spec.SecretName)}); !apierrors.IsNotFound(err) {
+		ns.T.Errorf("Secret %s exists (%v)", certificate.Spec.SecretName, err)
+	}
+}
+
+// wantRejected requires that the CA heard why its last certificate was refused.
+func wantRejected(ns *harness.Namespace, ca *harness.CA, why string) {
+	ns.T.Helper()
+	issued := ca.Ledger.Certificates()
+	if last := issued[len(issued)-1]; last.State != testca.Rejected || !strings.Contains(strings.Join(last.Rejection.Text, ""), why) {
+		ns.T.Errorf("the CA's certificate is %s with %s, want rejected with %q", last.State, last.Rejection, why)
+	}
+}
+
+// spoiled is an answer that does not count, though the CA has issued.
+type spoiled struct {
+	spoil testca.Hook
+	says  string
+}
+
+var spoiledAnswers = map[string]spoiled{
+	"wrong nonce":          {func(x *testca.Exchange) { x.Answer.Header.RecipNonce = pkicmp.NewNonce() }, "recipNonce"},
+	"no recipNonce":        {func(x *testca.Exchange) { x.Answer.Header.RecipNonce = nil }, "recipNonce"},
+	"no senderNonce":       {func(x *testca.Exchange) { x.Answer.Header.SenderNonce = nil }, "senderNonce"},
+	"wrong transaction ID": {func(x *testca.Exchange) { x.Answer.Header.TransactionID = pkicmp.NewNonce() }, "transaction ID"},
+	"no transaction ID":    {func(x *testca.Exchange) { x.Answer.Header.TransactionID = nil }, "transaction ID"},
+	"no protection":        {func(x *testca.Exchange) { x.Protect(nil) }, "not protected"},
+	"wrong MAC":            {func(x *testca.Exchange) { x.Protect(macWith("another password")) }, "MAC does not match"},
+	"wrong signature": {func(x *testca.Exchange) {
+		chain, _ := x509.ParseCertificates(x.Answer.ExtraCerts[0])
+		x.Protect(&pkicmp.Signer{Key: testca.ECDSA.Generate(), Chain: chain})
+	}, "signature does not match"},
+	"wrong certReqId":  {func(x *testca.Exchange) { x.Response().ID = 7 }, "certReqId"},
+	"wrong body":       {func(x *testca.Exchange) { x.Answer.Body.(*pkicmp.CertResponses).Kind = pkicmp.TypeKUP }, "kup"},
+	"no response":      {func(x *testca.Exchange) { x.Answer.Body.(*pkicmp.CertResponses).Responses = nil }, "0 responses"},
+	"unasked pollRep":  {func(x *testca.Exchange) { x.Answer.Body = &pkicmp.PollResponse{} }, "pollRep"},
+	"empty CMP answer": {func(x *testca.Exchange) { x.Raw = []byte{} }, "cannot be read"},
+}
+
+func TestAnswerThatDoesNotCountYieldsNoSecret(t *testing.T) {
+	harness.Each(t, &cluster, spoiledAnswers, func(_ *testing.T, ns *harness.Namespace, c spoiled) {
+		ca := ns.CA(harness.After(testca.OnEnrollment(c.spoil)))
+		certificate := ns.Issuer(ca, harness.Implicit).Certificate("web")
+		certificate.Request(1).WaitFailed("outcome unknown", c.says, ca.WaitMessages(1)[0].TransactionID)
+		wantNoSecret(ns, certificate)
+		ca.WantMessages("p10cr")
+	})
+}
+
+func TestAnswerThatDoesNotCountIsAskedForAgain(t *testing.T) {
+	type attempt struct {
+		spoil testca.Hook
+		want  string
+	}
+	wrongNonce := spoiledAnswers["wrong nonce"].spoil
+	harness.Each(t, &cluster, map[string]attempt{
+		"to the request": {testca.OnEnrollment(testca.Times(1, wrongNonce)), "p10cr p10cr certConf"},
+		"to certConf":    {testca.On(pkicmp.TypeCertConf, testca.Times(1, wrongNonce)), "p10cr certConf certConf"},
+	}, func(_ *testing.T, ns *harness.Namespace, c attempt) {
+		ca := ns.CA(harness.After(c.spoil))
+		ns.Issuer(ca).Request("web").WaitIssued()
+		ca.WantMessages(c.want)
+		ca.WantCertificates(testca.Confirmed)
+	})
+}
+
+func TestAnswerThatNeverCountsIsNeverConfirmed(t *testing.T) {
+	t.Parallel()
+	ns := cluster.Namespace(t)
+	ca := ns.CA(harness.After(spoiledAnswers["no protection"].spoil))
+	certificate := ns.Issuer(ca).Certificate("web")
+	certificate.Request(1).WaitFailed("outcome unknown", "not protected")
+	wantNoSecret(ns, certificate)
+	ca.WantCertificates(testca.Unconfirmed)
+}
+
+func TestImpostorYieldsNoSecret(t *testing.T) {
+	type impostor struct {
+		// pose returns the CA that answers in place of the trusted one.
+		pose func(ns *harness.Namespace, trusted *harness.CA) *harness.CA
+		says string
+	}
+	offeringItsRoot := func(habit harness.BehaviorEdit) func(*harness.Namespace, *harness.CA) *harness.CA {
+		return func(ns *harness.Namespace, _ *harness.CA) *harness.CA {
+			other := ns.CA(habit) // It has the same names as the trusted CA.
+			other.Configure(edited(func(b *testca.Behavior) { b.CAPubs = []pkicmp.BodyType{pkicmp.TypeCP} },
+				harness.After(func(x *testca.Exchange) { x.Answer.ExtraCerts = append(x.Answer.ExtraCerts, other.Root().Raw) })))
+			return other
+		}
+	}
+	signedBy := func(edit func(*x509.Certificate)) func(*harness.Namespace, *harness.CA) *harness.CA {
+		return func(_ *harness.Namespace, trusted *harness.CA) *harness.CA {
+			trusted.Configure(answerAs(trusted.NewClient("tenant.example.com", testca.ECDSA, edit)))
+			return trusted
+		}
+	}
+	harness.Each(t, &cluster, map[string]impostor{
+		"unrelated CA that signs":              {offeringItsRoot(signAnswers), "does not chain to cmpTrust"},
+		"unrelated CA that knows the password": {offeringItsRoot(asIs), "does not chain to cmpTrust"},
+		"ordinary leaf of the same CA":         {signedBy(asIs), "may not answer for the CA"},
+		"expired RA": {signedBy(func(c *x509.Certificate) {
+			c.UnknownExtKeyUsage = []asn1.ObjectIdentifier{oidCMCRA}
+			c.NotBefore, c.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(-time.Minute)
+		}), "expired"},
+	}, func(_ *testing.T, ns *harness.Namespace, c impostor) {
+		trusted := ns.CA()
+		issuer := ns.NewIssuer(v1alpha1.IssuerKind, trusted)
+		answering := c.pose(ns, trusted)
+		issuer.GetSpec().Endpoint.URL = answering.Server.URL()
+		certificate := issuer.Create().Certificate("web")
+		certificate.Request(1).WaitPending(c.says)
+		wantNoSecret(ns, certificate)
+		answering.WantCertificates(testca.Unconfirmed)
+	})
+}
+
+func TestFaultyCertificateIsRejectedWhateverThePolicy(t *testing.T) {
+	type faulty struct {
+		edit func(*x509.Certificate)
+		says string
+	}
+	harness.Each(t, &cluster, map[string]faulty{
+		"another key": {func(c *x509.Certificate) { c.PublicKey = testca.ECDSA.Generate().Public() }, "another key"},
+		"expired": {func(c *x509.Certificate) {
+			c.NotBefore, c.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(-time.Minute)
+		}, "expired"},
+		"a CA":  {func(c *x509.Certificate) { c.IsCA = true }, "CA certificate"},
+		"an RA": {func(c *x509.Certificate) { c.UnknownExtKeyUsage = []asn1.ObjectIdentifier{oidCMCRA} }, "cmcRA"},
+	}, func(_ *testing.T, ns *harness.Namespace, c faulty) {
+		ca := ns.CA(certifying(c.edit))
+		certificate := ns.Issuer(ca, acceptModifications).Certificate("web")
+		certificate.Request(1).WaitFailed("CertificateRefused", c.says)
+		wantNoSecret(ns, certificate)
+		ca.WantMessages("p10cr certConf")
+		wantRejected(ns, ca, c.says)
+	})
+}
+
+func TestCACertificateIsTakenWhenAskedFor(t *testing.T) {
+	t.Parallel()
+	ns := cluster.Namespace(t)
+	issuer := ns.Issuer(ns.CA(certifying(func(c *x509.Certificate) { c.IsCA = true })))
+	if !issuer.Certificate("mesh", func(c *cmapi.Certificate) { c.Spec.IsCA = true }).WaitRevision(1).Certificate().IsCA {
+		t.Error("the certificate is no CA's")
+	}
+}
+
+func TestKURWithUnchangedValidityLeavesTheSecretAlone(t *testing.T) {
+	t.Parallel()
+	ns := cluster.Namespace(t)
+	ca := ns.CA(func(b *testca.Behavior) { b.KeepValidityOnKUR = true })
+	certificate := ns.Issuer(ca, harness.KUR, acceptModifications).Certificate("web")
+	first := certificate.WaitRevision(1)
+	certificate.Renew()
+	certificate.Request(2).WaitFailed("CertificateRefused", "validity")
+	wantRejected(ns, ca, "validity")
+	if !certificate.TLS().Certificate().Equal(first.Certificate()) {
+		t.Error("the Secret has another certificate")
+	}
+}
+
+func TestImplicitlyConfirmedFaultyCertificateIsNamedForRevocation(t *testing.T) {
+	t.Parallel()
+	ns := cluster.Namespace(t)
+	ca := ns.CA(certifying(func(c *x509.Certificate) { c.IsCA = true }))
+	message := ns.Issuer(ca, harness.Implicit).Request("web").WaitFailed("revoke")
+	ca.WantMessages("p10cr")
+	if serial := ca.Ledger.Certificates()[0].SerialNumber.Text(16); !strings.Contains(strings.ToLower(message), serial) {
+		t.Errorf("the message lacks the serial number %s: %s", serial, message)
+	}
+}
+
+func TestAnswerWithoutAUsableCertificateFails(t *testing.T) {
+	harness.Each(t, &cluster, map[string]harness.BehaviorEdit{
+		"accepted with none":   responding(func(r *pkicmp.CertResponse) { r.Certificate = nil }),
+		"one that is no X.509": responding(func(r *pkicmp.CertResponse) { r.Certificate = []byte{0x30, 3, 2, 1, 0} }),
+		"unknown status":       responding(func(r *pkicmp.CertResponse) { r.StatusInfo.Status = 42 }),
+		"error that says nothing": harness.Before(func(x *testca.Exchange) {
+			x.Reply(&pkicmp.ErrorReport{StatusInfo: pkicmp.StatusInfo{Status: pkicmp.Rejection}})
+		}),
+		"error with status accepted": harness.Before(func(x *testca.Exchange) { x.Reply(&pkicmp.ErrorReport{}) }),
+	}, func(t *testing.T, ns *harness.Namespace, habit harness.BehaviorEdit) {
+		ca := ns.CA(habit)
+		ns.Issuer(ca).Request("web").WaitFailed()
+		for _, issued := range ca.Ledger.Certificates() {
+			if issued.State.Accepted() {
+				t.Error("the certificate was confirmed")
+			}
+		}
+	})
+}
+
+func TestOptionalFieldsMayBeAbsent(t *testing.T) {
+	protections := map[string]harness.SpecEdit{"MAC": asIs[v1alpha1.IssuerSpec], "signature": harness.Signature}
+	harness.Each(t, &cluster, protections, func(_ *testing.T, ns *harness.Namespace, protection harness.SpecEdit) {
+		ca := ns.CA(delivering(testca.Delivery{DelayEnrollment: 2}), harness.After(func(x *testca.Exchange) {
+			header := &x.Answer.Header
+			header.Sender, header.Recipient, header.Time, header.SenderKID = nil, nil, time.Time{}, nil
+		}))
+		ns.Issuer(ca, protection, pollEvery("100ms")).Request("web").WaitIssued()
+		ca.WantMessages("p10cr pollReq pollReq certConf")
+	})
+}

@@ -1,0 +1,124 @@
+package suite
+
+import (
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"net"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
+	"github.com/cmp-issuer/cmp-issuer/e2e/harness"
+	"github.com/cmp-issuer/cmp-issuer/e2e/testca"
+	"github.com/cmp-issuer/cmp-issuer/pkicmp"
+)
+
+// modification is a change by the CA that policy.grantedModifications decides about.
+type modification struct {
+	habit harness.BehaviorEdit
+	says  string
+}
+
+var modifications = map[string]modification{
+	"grantedWithMods": {responding(func(r *pkicmp.CertResponse) { r.StatusInfo.Status = pkicmp.GrantedWithMods }), "grantedWithMods"},
+	"common name":     {certifying(func(c *x509.Certificate) { c.Subject.CommonName = "other.example.com" }), "other.example.com"},
+	"added DNS name":  {certifying(func(c *x509.Certificate) { c.DNSNames = []string{"web.example.com", "*.example.com"} }), "DNS:*.example.com"},
+	"added address": {certifying(func(c *x509.Certificate) {
+		c.DNSNames, c.IPAddresses = []string{"web.example.com"}, []net.IP{net.IPv4(192, 0, 2, 7)}
+	}), "IP:192.0.2.7"},
+	"missing SAN": {certifying(func(c *x509.Certificate) { c.DNSNames = []string{} }), `lack "DNS:web.example.com"`},
+}
+
+func TestModificationIsRejectedByDefault(t *testing.T) {
+	harness.Each(t, &cluster, modifications, func(_ *testing.T, ns *harness.Namespace, c modification) {
+		ca := ns.CA(c.habit)
+		certificate := ns.Issuer(ca).Certificate("web")
+		certificate.Request(1).WaitFailed("CertificateRefused", c.says, "grantedModifications")
+		wantNoSecret(ns, certificate)
+		wantRejected(ns, ca, c.says)
+	})
+}
+
+func TestModificationIsAcceptedOnRequest(t *testing.T) {
+	harness.Each(t, &cluster, modifications, func(_ *testing.T, ns *harness.Namespace, c modification) {
+		ca := ns.CA(c.habit)
+		ns.Issuer(ca, acceptModifications).Request("web").WaitIssued()
+		ca.WantCertificates(testca.Confirmed)
+	})
+}
+
+func TestCommonNameCopiedIntoTheSANsIsNoModification(t *testing.T) {
+	t.Parallel()
+	ns := cluster.Namespace(t)
+	ca := ns.CA(certifying(func(c *x509.Certificate) { c.DNSNames = []string{"web.example.com"} }))
+	issueAndRenew(ns.Issuer(ca, harness.KUR), func(c *cmapi.Certificate) { c.Spec.DNSNames = nil })
+	ca.WantMessages("p10cr certConf kur certConf")
+}
+
+func TestOtherSubjectChangeIsAcceptedWithAWarning(t *testing.T) {
+	renewals := map[string]v1alpha1.Operation{"P10CR": v1alpha1.OperationP10CR, "KUR": v1alpha1.OperationKUR}
+	harness.Each(t, &cluster, renewals, func(t *testing.T, ns *harness.Namespace, renewal v1alpha1.Operation) {
+		ca := ns.CA(certifying(func(c *x509.Certificate) {
+			c.Subject = pkix.Name{CommonName: "web.example.com", Organization: []string{"Added"}}
+		}))
+		certificate := ns.Issuer(ca, func(spec *v1alpha1.IssuerSpec) { spec.Protocol.Renewal = renewal }).Certificate("web")
+		certificate.WaitRevision(1)
+		event := ns.WaitEvent(certificate, "SubjectChanged", "O=Added")
+		if event.Type != corev1.EventTypeWarning || strings.Contains(event.Message, "KUR") != (renewal == v1alpha1.OperationKUR) {
+			t.Errorf("the Event is %s: %s; want a Warning that names KUR only if it is used", event.Type, event.Message)
+		}
+	})
+}
+
+func TestUntrustedCertificateIsSavedAndJudgedAgain(t *testing.T) {
+	type confirmation struct {
+		edit          harness.SpecEdit
+		before, after testca.State
+	}
+	harness.Each(t, &cluster, map[string]confirmation{
+		"explicit": {asIs[v1alpha1.IssuerSpec], testca.Unconfirmed, testca.Confirmed},
+		"implicit": {harness.Implicit, testca.Implicit, testca.Implicit},
+	}, func(t *testing.T, ns *harness.Namespace, c confirmation) {
+		ca := ns.CA()
+		issuer := ns.Issuer(ca, c.edit)
+		ca.RotateRoot(48*time.Hour, 24*time.Hour)
+		request := issuer.Request("web")
+		request.WaitPending("UntrustedCertificate", "CN=Test Root CA 2", "cmpTrust.caSecretRef")
+		ca.WantCertificates(c.before)
+
+		ns.SetKey(issuer.Trust, "ca.crt", ca.RootsPEM())
+		issued := request.WaitIssued()
+		ca.WantCertificates(c.after)
+		want := []*x509.Certificate{ca.Ledger.Certificates()[0].Certificate, ca.Intermediate().Certificate()}
+		if !slices.EqualFunc(issued.Chain, want, (*x509.Certificate).Equal) || !slices.Equal(request.Status.CA, testca.PEM(ca.Root())) {
+			t.Error("want the leaf and its intermediate, and as CA only the root that they end in")
+		}
+	})
+}
+
+func TestUntrustedCertificateIsRejectedAtMaximumDuration(t *testing.T) {
+	t.Parallel()
+	ns := cluster.Namespace(t)
+	ca := ns.CA()
+	issuer := ns.Issuer(ca, pollEvery("200ms"), func(spec *v1alpha1.IssuerSpec) { spec.Transaction.MaximumDuration = "1s" })
+	ca.RotateRoot(48*time.Hour, 24*time.Hour)
+	issuer.Request("web").WaitFailed("CertificateRefused", "maximumDuration")
+	wantRejected(ns, ca, "cmpTrust")
+}
+
+func TestChainIsBuiltFromCertificatesInAnyOrder(t *testing.T) {
+	t.Parallel()
+	ns := cluster.Namespace(t)
+	ca, stranger := ns.CA(), testca.New(testca.Options{})
+	ca.Configure(harness.After(testca.OnEnrollment(func(x *testca.Exchange) {
+		x.Answer.ExtraCerts = [][]byte{ca.Root().Raw, stranger.Intermediate().Certificate().Raw, x.Response().Certificate, {0x30, 0}, ca.Intermediate().Certificate().Raw}
+	})))
+	if issued := ns.Issuer(ca).Request("web").WaitIssued(); len(issued.Chain) != 2 || !issued.Chain[1].Equal(ca.Intermediate().Certificate()) {
+		t.Errorf("got %d certificates, want the leaf and its intermediate", len(issued.Chain))
+	}
+}

@@ -1,0 +1,111 @@
+package suite
+
+import (
+	"testing"
+
+	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
+	"github.com/cmp-issuer/cmp-issuer/e2e/harness"
+	"github.com/cmp-issuer/cmp-issuer/e2e/testca"
+	"github.com/cmp-issuer/cmp-issuer/pkicmp"
+)
+
+func rfc9483(spec *v1alpha1.IssuerSpec) { spec.Protocol.ValidationProfile = v1alpha1.ProfileRFC9483 }
+
+func interoperable(spec *v1alpha1.IssuerSpec) {
+	protocol := &spec.Protocol
+	protocol.ValidationProfile = v1alpha1.ProfileInteroperable
+	protocol.P10CRResponseCertReqID, protocol.MACResponseProtection, protocol.KURResponseCAPubs = nil, "", ""
+}
+
+// deviation is a server's departure from RFC 9483 that the default profile lets pass.
+type deviation struct {
+	options  testca.Options
+	behavior harness.BehaviorEdit
+	issuer   harness.SpecEdit
+	// control forbids it without the profile, if one does. says names the rule.
+	control harness.SpecEdit
+	says    string
+	onKUR   bool
+}
+
+var deviations = map[string]deviation{
+	"certReqId 0": {
+		behavior: func(b *testca.Behavior) { b.P10CRCertReqID = 0 }, says: "p10crResponseCertReqId",
+		control: func(spec *v1alpha1.IssuerSpec) { spec.Protocol.P10CRResponseCertReqID = new(int32(-1)) },
+	},
+	"signed answer to a MAC": {
+		behavior: signAnswers, says: "macResponseProtection",
+		control: func(spec *v1alpha1.IssuerSpec) { spec.Protocol.MACResponseProtection = v1alpha1.MACResponseStrict },
+	},
+	"caPubs in a kup": {
+		behavior: func(b *testca.Behavior) { b.CAPubs = []pkicmp.BodyType{pkicmp.TypeCP, pkicmp.TypeKUP} }, says: "kurResponseCaPubs", onKUR: true,
+		control: func(spec *v1alpha1.IssuerSpec) { spec.Protocol.KURResponseCAPubs = v1alpha1.CAPubsRequireAbsent },
+	},
+	"signer without digitalSignature": {options: testca.Options{NoDigitalSignature: true}, issuer: harness.Signature, says: "digitalSignature"},
+	"our senderKID on a signed answer": {
+		behavior: func(b *testca.Behavior) { b.EchoSenderKID = true }, issuer: harness.Signature, says: "senderKID",
+	},
+}
+
+func (d deviation) setUp(ns *harness.Namespace, strictness harness.SpecEdit) (*harness.CA, *harness.Issuer) {
+	ca, edits := ns.Serve(testca.New(d.options), testca.HTTP), []harness.SpecEdit{harness.KUR, strictness}
+	if d.behavior != nil {
+		ca.Configure(d.behavior)
+	}
+	if d.issuer != nil {
+		edits = append(edits, d.issuer)
+	}
+	return ca, ns.Issuer(ca, edits...)
+}
+
+func TestInteroperableProfileTakesDeviations(t *testing.T) {
+	harness.Each(t, &cluster, deviations, func(_ *testing.T, ns *harness.Namespace, d deviation) {
+		ca, issuer := d.setUp(ns, asIs)
+		issueAndRenew(issuer)
+		ca.WantMessages("p10cr certConf kur certConf")
+	})
+}
+
+func TestStrictIssuerNamesTheRuleAndKeepsTheAnswer(t *testing.T) {
+	strict := map[string]deviation{"certReqId -1 by its control": {
+		says: "p10crResponseCertReqId", control: func(spec *v1alpha1.IssuerSpec) { spec.Protocol.P10CRResponseCertReqID = new(int32(0)) },
+	}}
+	for name, d := range deviations {
+		if d.control != nil {
+			strict[name+" by its control"] = d
+		}
+		d.control = rfc9483
+		strict[name+" by RFC9483"] = d
+	}
+	harness.Each(t, &cluster, strict, func(_ *testing.T, ns *harness.Namespace, d deviation) {
+		ca, issuer := d.setUp(ns, d.control)
+		certificate, revision, sent := issuer.Certificate("web"), 1, "p10cr"
+		if d.onKUR {
+			certificate.WaitRevision(1)
+			certificate.Renew()
+			revision, sent = 2, "p10cr certConf kur"
+		}
+		certificate.Request(revision).WaitPending("UnverifiedAnswer", d.says, "RFC 9483")
+		ca.WantMessages(sent)
+		issuer.Edit(interoperable)
+		certificate.WaitRevision(revision)
+		ca.WantMessages(sent + " certConf")
+	})
+}
+
+func TestRFC9483ProfileTakesAConformingCA(t *testing.T) {
+	// Under a MAC, the answer rightly carries our own senderKID.
+	protections := map[string]harness.SpecEdit{"MAC": asIs[v1alpha1.IssuerSpec], "signature": harness.Signature}
+	harness.Each(t, &cluster, protections, func(_ *testing.T, ns *harness.Namespace, protection harness.SpecEdit) {
+		ca := ns.CA()
+		issueAndRenew(ns.Issuer(ca, rfc9483, harness.KUR, protection))
+		ca.WantMessages("p10cr certConf kur certConf")
+	})
+}
+
+func TestStrictMACStillCountsASignedError(t *testing.T) {
+	t.Parallel()
+	ns := cluster.Namespace(t)
+	ca := ns.CA(func(b *testca.Behavior) { b.SignErrors = true }, harness.Before(func(x *testca.Exchange) { x.Fail(pkicmp.BadRequest, "no") }))
+	ns.Issuer(ca, rfc9483).Request("web").WaitFailed("RejectedByCA", "badRequest")
+}

@@ -1,0 +1,151 @@
+package suite
+
+import (
+	"crypto"
+	"crypto/x509"
+	"strings"
+	"testing"
+	"unicode"
+	"unicode/utf8"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
+	"github.com/cmp-issuer/cmp-issuer/e2e/harness"
+	"github.com/cmp-issuer/cmp-issuer/e2e/testca"
+	"github.com/cmp-issuer/cmp-issuer/pkicmp"
+)
+
+func TestEJBCAsUnprotectedErrorForAWrongPassword(t *testing.T) {
+	t.Parallel()
+	ns := cluster.Namespace(t)
+	ca := ns.CA()
+	ca.Imitate(testca.EJBCAClientMode)
+	issuer := ns.NewIssuer(v1alpha1.IssuerKind, ca)
+	issuer.Credentials.Data["secret"] = []byte("another password")
+	request := issuer.Create().Request("web")
+	request.WaitPending("unauthenticated", "wrong shared secret", "password")
+	ns.SetKey(issuer.Credentials, "secret", []byte(testca.Password))
+	request.WaitIssued()
+	ca.WantCertificates(testca.Confirmed)
+}
+
+func TestUnauthenticatedRejectionNeverFailsARequest(t *testing.T) {
+	stranger := testca.New(testca.Options{Name: "Stranger"})
+	harness.Each(t, &cluster, map[string]testca.Hook{
+		"unprotected":          func(x *testca.Exchange) { x.Protect(nil) },
+		"another password":     func(x *testca.Exchange) { x.Protect(macWith("another password")) },
+		"signed by a stranger": func(x *testca.Exchange) { x.Protect(stranger.Intermediate().Signer()) },
+		"replayed":             func(x *testca.Exchange) { x.Answer.Header.RecipNonce = pkicmp.NewNonce() },
+	}, func(_ *testing.T, ns *harness.Namespace, spoil testca.Hook) {
+		ca := ns.CA(harness.Before(func(x *testca.Exchange) {
+			x.Reject(pkicmp.BadCertTemplate, "never ask again")
+			spoil(x)
+		}))
+		request := ns.Issuer(ca).Request("web")
+		request.WaitPending("unauthenticated", "badCertTemplate", "never ask again")
+		ca.Configure(harness.Before(nil))
+		request.WaitIssued()
+	})
+}
+
+func macWith(password string) *pkicmp.MAC {
+	mac := testca.MAC()
+	mac.Secret = []byte(password)
+	return mac
+}
+
+func TestProtectedRejectionIsToldInFull(t *testing.T) {
+	const failInfo, words = pkicmp.BadCertTemplate | pkicmp.UnacceptedPolicy, "domain not allowed"
+	harness.Each(t, &cluster, map[string]harness.BehaviorEdit{
+		"in a response": harness.Before(func(x *testca.Exchange) { x.Reject(failInfo, words) }),
+		"in an error":   harness.Before(func(x *testca.Exchange) { x.Fail(failInfo, words) }),
+		"in errorDetails": harness.Before(func(x *testca.Exchange) {
+			x.Reply(&pkicmp.ErrorReport{StatusInfo: pkicmp.StatusInfo{Status: pkicmp.Rejection, FailInfo: failInfo}, Details: []string{words}})
+		}),
+		"signed without the signer": edited(signAnswers, func(b *testca.Behavior) { b.BareRejections = true },
+			harness.Before(testca.OnEnrollment(func(x *testca.Exchange) { x.Reject(failInfo, words) }))),
+	}, func(t *testing.T, ns *harness.Namespace, reject harness.BehaviorEdit) {
+		ca := ns.CA(reject)
+		request, says := ns.Issuer(ca).Request("web"), []string{"rejection", "badCertTemplate", "unacceptedPolicy", words}
+		request.WaitFailed(says...)
+		if event := ns.WaitEvent(request, "RejectedByCA", says...); event.Type != corev1.EventTypeWarning {
+			t.Errorf("the Event is %s, want Warning", event.Type)
+		}
+		if sent := len(ca.Ledger.Messages(pkicmp.TypeP10CR, pkicmp.TypeCertConf)); sent != 1 {
+			t.Errorf("the CA saw %v, want one p10cr and no certConf", ca.Ledger.Types())
+		}
+	})
+}
+
+func TestRefusedMACSuiteIsNamedAndNeverLowered(t *testing.T) {
+	type refusal struct {
+		preset testca.Preset
+		issuer harness.SpecEdit
+		suite  pkicmp.MACSuite
+		code   string
+	}
+	usual := pkicmp.MACSuite{Derivation: crypto.SHA256, HMAC: crypto.SHA256, Iterations: 1024}
+	longer, pbmac1 := usual, usual
+	longer.Iterations, pbmac1.PBMAC1 = 4096, true
+	harness.Each(t, &cluster, map[string]refusal{
+		"HMAC-SHA256 as a bad format": {testca.Insta, asIs[v1alpha1.IssuerSpec], usual, "badDataFormat"},
+		"the count as a bad password": {testca.Insta, func(spec *v1alpha1.IssuerSpec) {
+			spec.Protection.PasswordBasedMac.Algorithm.IterationCount = new(int32(4096))
+		}, longer, "badMessageCheck"},
+		"PBMAC1 as a bad request": {testca.EJBCARAMode, harness.PBMAC1, pbmac1, "badRequest"},
+	}, func(_ *testing.T, ns *harness.Namespace, c refusal) {
+		ca := ns.CA()
+		ca.Imitate(c.preset)
+		ns.Issuer(ca, c.issuer).Request("web").WaitPending(c.code, c.suite.String())
+		ca.WaitMessages(3)
+		wantOnlySuite(ns, ca, c.suite)
+	})
+}
+
+func TestHostileTextStaysBoundedText(t *testing.T) {
+	const marker = "MARK %s%!d{{.}}"
+	hostile := marker + "\"\r\n{\"level\":\"error\"}\x1b[2J\x00\u202e\u2028" + strings.Repeat("é", 20_000)
+	harness.Each(t, &cluster, map[string]func(*harness.CA) harness.BehaviorEdit{
+		"rejection": func(*harness.CA) harness.BehaviorEdit {
+			return harness.Before(func(x *testca.Exchange) { x.Reject(pkicmp.BadRequest, hostile) })
+		},
+		"unprotected error": func(*harness.CA) harness.BehaviorEdit {
+			return harness.Before(func(x *testca.Exchange) { x.Fail(pkicmp.BadRequest, hostile); x.Protect(nil) })
+		},
+		"signer's name": func(ca *harness.CA) harness.BehaviorEdit { return answerAs(ca.NewClient(hostile, testca.ECDSA)) },
+		"certificate's subject": func(*harness.CA) harness.BehaviorEdit {
+			return certifying(func(c *x509.Certificate) { c.Subject.CommonName = hostile })
+		},
+		"grantedWithMods": func(*harness.CA) harness.BehaviorEdit {
+			return responding(func(r *pkicmp.CertResponse) {
+				r.StatusInfo = pkicmp.StatusInfo{Status: pkicmp.GrantedWithMods, Text: []string{hostile, hostile}}
+			})
+		},
+	}, func(t *testing.T, ns *harness.Namespace, habit func(*harness.CA) harness.BehaviorEdit) {
+		ca := ns.CA()
+		issuer := ns.Issuer(ca)
+		ca.Configure(habit(ca))
+		request := issuer.Request("web")
+		event := ns.WaitEvent(request, "", marker)
+		ns.Await("the text in the log", func() bool { return strings.Contains(strings.Join(ns.ControllerLog(), ""), marker) })
+		texts := append(ns.ControllerLog(), event.Message, request.Ready().Message, request.Transaction().Status.Message)
+		for _, text := range texts {
+			if len(text) > 2048 || !utf8.ValidString(text) || strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
+				t.Errorf("%d bytes that are not one short printable line: %.500q", len(text), text)
+			}
+		}
+	})
+}
+
+func TestResentRequestFollowsAMendedRecipient(t *testing.T) {
+	t.Parallel()
+	ns := cluster.Namespace(t)
+	ca := ns.CA(harness.After(testca.Times(1, (*testca.Exchange).Drop)))
+	issuer := ns.Issuer(ca, func(spec *v1alpha1.IssuerSpec) { spec.Protocol.Recipient = "CN=Another CA" })
+	request := issuer.Request("web")
+	request.WaitPending("wrongAuthority", "protocol.recipient", ca.Recipient())
+	issuer.Edit(func(spec *v1alpha1.IssuerSpec) { spec.Protocol.Recipient = ca.Recipient() })
+	request.WaitIssued()
+	ca.WantCertificates(testca.Confirmed)
+}
