@@ -1,0 +1,130 @@
+package suite
+
+import (
+	"net/url"
+	"strings"
+	"testing"
+
+	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
+	"github.com/cmp-issuer/cmp-issuer/e2e/harness"
+	"github.com/cmp-issuer/cmp-issuer/e2e/testca"
+)
+
+// workedIssuer is an issuer of docs/cas.md, with what the page says of it.
+type workedIssuer struct {
+	sample    string
+	imitation testca.Preset
+	// messages are those of an enrollment and a renewal.
+	messages string
+	// afterLoss are the CA's certificates once an answer was lost.
+	afterLoss []testca.State
+}
+
+var workedIssuers = map[string]workedIssuer{
+	"EJBCA client mode": {"ca-ejbca-client.yaml", testca.EJBCAClientMode, "p10cr certConf kur certConf", []testca.State{testca.Unconfirmed}},
+	"EJBCA RA mode":     {"ca-ejbca-ra.yaml", testca.EJBCARAMode, "p10cr certConf p10cr certConf", []testca.State{testca.Unconfirmed, testca.Confirmed}},
+	"NCM":               {"ca-ncm.yaml", testca.NCM, "ir certConf kur certConf", []testca.State{testca.Unconfirmed}},
+	"Vault":             {"ca-vault.yaml", testca.Vault, "ir certConf kur certConf", nil},
+	"XiPKI":             {"ca-xipki.yaml", testca.XiPKI, "p10cr genm certConf kur certConf", nil},
+}
+
+// apply creates the issuer as the page has it, changing only the host.
+func (w workedIssuer) apply(t *testing.T, ns *harness.Namespace) (*harness.CA, *harness.Issuer) {
+	t.Helper()
+	_, manifest, _ := strings.Cut(contentOf(t, root+"config/samples/"+w.sample), "\n") // The first line is a comment.
+	if !strings.Contains(contentOf(t, root+"docs/cas.md"), "```yaml\n"+manifest+"```") {
+		t.Fatalf("docs/cas.md and %s differ", w.sample)
+	}
+	var sample v1alpha1.CMPIssuer
+	ns.Must(yaml.UnmarshalStrict([]byte(manifest), &sample))
+
+	imitation, transport := testca.New(testca.Options{Name: "Example"}), testca.HTTPS
+	imitation.Imitate(w.imitation)
+	if sample.Spec.Transport.TLS.ClientCertificateSecretRef != nil {
+		transport = testca.MutualTLS
+	}
+	ca := ns.Serve(imitation, transport)
+	if transport == testca.MutualTLS { // One certificate serves TLS and CMP.
+		ca.Client = ca.TLSClient()
+		ca.Configure(func(b *testca.Behavior) { b.ClientRoots = testca.Pool(ca.TLSRoot()) })
+	}
+	for _, address := range []*string{&sample.Spec.Endpoint.URL, &sample.Spec.Endpoint.RenewalURL} {
+		parsed, err := url.Parse(*address)
+		if ns.Must(err); *address != "" {
+			parsed.Host = ca.Server.Addr
+			*address = parsed.String()
+		}
+	}
+	issuer := ns.NewIssuer(v1alpha1.IssuerKind, ca, func(spec *v1alpha1.IssuerSpec) { *spec = sample.Spec })
+	issuer.Credentials.Name, issuer.Trust.Name, issuer.TLS.Name = "cmp-credentials", "cmp-trust", "cmp-tls"
+	return ca, issuer.Create().WaitReady()
+}
+
+func TestWorkedIssuerEnrollsAndRenewsAtItsImitation(t *testing.T) {
+	if blocks := strings.Count(contentOf(t, root+"docs/cas.md"), "```yaml"); blocks != len(workedIssuers) {
+		t.Errorf("docs/cas.md has %d issuers, and %d are tested", blocks, len(workedIssuers))
+	}
+	harness.Each(t, &cluster, workedIssuers, func(t *testing.T, ns *harness.Namespace, w workedIssuer) {
+		ca, issuer := w.apply(t, ns)
+		issueAndRenew(issuer, func(c *cmapi.Certificate) { c.Spec.PrivateKey.Size = 384 })
+		ca.WantMessages(w.messages)
+		ca.WantCertificates(testca.Confirmed, testca.Confirmed)
+	})
+}
+
+func TestWorkedIssuerLosesAnAnswerAsThePageSays(t *testing.T) {
+	described := map[string]workedIssuer{}
+	for name, w := range workedIssuers {
+		if w.afterLoss != nil {
+			described[name] = w
+		}
+	}
+	harness.Each(t, &cluster, described, func(t *testing.T, ns *harness.Namespace, w workedIssuer) {
+		ca, issuer := w.apply(t, ns)
+		ca.Configure(harness.After(testca.Times(1, (*testca.Exchange).Drop)))
+		if request := issuer.Certificate("web").Request(1); w.afterLoss[len(w.afterLoss)-1].Accepted() {
+			request.WaitIssued()
+		} else {
+			request.WaitFailed("outcome unknown", ca.WaitMessages(1)[0].TransactionID)
+		}
+		ca.WantCertificates(w.afterLoss...)
+	})
+}
+
+func TestNCMsRateLimitFailsNoRequest(t *testing.T) {
+	t.Parallel()
+	ca, issuer := workedIssuers["NCM"].apply(t, cluster.Namespace(t))
+	ca.Configure(func(b *testca.Behavior) { b.RateLimit = 2 })
+	for _, certificate := range []*harness.Certificate{issuer.Certificate("a"), issuer.Certificate("b"), issuer.Certificate("c")} {
+		certificate.WaitRevision(1)
+	}
+	ca.WantCertificates(testca.Confirmed, testca.Confirmed, testca.Confirmed)
+}
+
+// It has the fields and defaults of misiektoja/cmp-issuer, as kubectl would export them, under our group.
+func TestMigratedIssuerWorks(t *testing.T) {
+	t.Parallel()
+	ns := cluster.Namespace(t)
+	ca := ns.CA()
+	issuer := ns.NewIssuer(v1alpha1.IssuerKind, ca)
+	issuer.Credentials.Name, issuer.Trust.Name = "credentials", "trust"
+	ns.Must(yaml.UnmarshalStrict([]byte(`
+endpoint: {url: "`+ca.Server.URL()+`", renewalUrl: "`+ca.Server.RenewalURL()+`", timeout: 30s, maxResponseSize: 1048576}
+protocol:
+  {version: 2, recipient: "`+ca.Recipient()+`", sender: CN=Client, initialEnrollment: IR, renewal: KUR, requestedValidity: Omit,
+   confirmation: Explicit, validationProfile: Interoperable, macResponseProtection: AllowSignature, kurResponseCaPubs: Accept,
+   p10crResponseCertReqId: 0}
+protection:
+  type: PasswordBasedMac
+  passwordBasedMac:
+    {secretRef: {name: credentials}, referenceKey: reference, secretKey: secret, algorithm: {owf: SHA256, mac: HMACSHA256, iterationCount: 1024}}
+cmpTrust: {caSecretRef: {name: trust, key: ca.crt}}
+transport: {}
+transaction: {maximumDuration: 10m0s, minimumPollInterval: 1s, maximumPollInterval: 5m0s, maximumPolls: 60}
+policy: {grantedModifications: Reject}`), issuer.GetSpec()))
+	issueAndRenew(issuer.Create())
+	ca.WantMessages("ir certConf kur certConf")
+}
