@@ -75,9 +75,8 @@ func (r *run) requestBody() (pkicmp.Body, error) {
 		// And the same SANs, if the CA has copied the common name into them.
 		if certified, _ := identityOf(current); !slices.Equal(certified.altNames, r.csr.altNames) {
 			isSAN := func(e pkix.Extension) bool { return e.Id.Equal(oidSubjectAltName) }
-			extensions := slices.DeleteFunc(slices.Clone(r.csr.Extensions), isSAN)
 			if i := slices.IndexFunc(current.Extensions, isSAN); i >= 0 {
-				request.Template.Extensions = append(extensions, current.Extensions[i])
+				request.Template.Extensions = append(slices.DeleteFunc(slices.Clone(r.csr.Extensions), isSAN), current.Extensions[i])
 			}
 		}
 	}

@@ -15,7 +15,7 @@ const (
 	ReasonInvalidSpec        Reason = "InvalidSpec"
 	ReasonSecretNotFound     Reason = "SecretNotFound"
 	ReasonSecretForbidden    Reason = "SecretForbidden"
-	ReasonInvalidCredentials Reason = "InvalidCredentials" //nolint:gosec // A reason, not a credential.
+	ReasonInvalidCredentials Reason = "InvalidCredentials"
 )
 
 // Reasons that arise before anything is sent.
@@ -58,7 +58,7 @@ const (
 
 // Problem is why a request has no certificate, and what happens next.
 // Its message is the same for as long as the cause is, so that waiting costs no writes.
-type Problem struct {
+type Problem struct { //nolint:errname // Most are no error at all, but a wait.
 	Reason  Reason
 	Message string
 	// Final means that the request has failed. Otherwise it is pending.

@@ -48,8 +48,8 @@ func (r *run) refused(answer *reply, refusal pkicmp.StatusInfo, doubt error) err
 	case polling:
 		return r.stillTrying(problem)
 	case answer.repeated:
-		if doubt == nil && refusal.FailInfo.Any(pkicmp.BadTime) {
-			status.Request = nil // Composed anew: these bytes will only get older.
+		if doubt == nil && refusal.FailInfo.Any(pkicmp.BadTime|pkicmp.WrongAuthority|pkicmp.BadAlg) {
+			status.Request = nil // These bytes will never do, so they are composed anew from the issuer as it will be.
 		}
 		return r.stillTrying(problem)
 	}
@@ -79,7 +79,9 @@ func (r *run) passingRefusal(answer *reply, refusal pkicmp.StatusInfo, doubt err
 		advice = "it will be asked again"
 	case failures.Any(pkicmp.BadTime):
 		advice = "check the clocks of this cluster and of the CA"
-	case failures.Any(pkicmp.WrongAuthority), isError && failures&^pkicmp.BadRequest == 0 && r.misspelledRecipient():
+	case isError && !answer.repeated && failures&^(pkicmp.BadRequest|pkicmp.WrongAuthority) == 0 && r.misspelledRecipient():
+		advice = "it is asked once more, with its name encoded as it does itself"
+	case failures.Any(pkicmp.WrongAuthority):
 		advice = "check protocol.recipient; the CA calls itself " + answer.Header.Sender.Quoted()
 	case failures.Any(pkicmp.BadPOP) && r.transaction.Spec.ConfigurationDigest == "" && r.transaction.Spec.Operation != v1alpha1.OperationP10CR:
 		advice = "allow raVerified at the CA; most take it only from a signing RA"

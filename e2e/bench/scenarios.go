@@ -14,13 +14,13 @@ import (
 )
 
 // batch queues n P10CR requests and times the product on them.
-func (l *lab) batch(n int, namespaces []string, key testca.KeyType, args ...string) result {
-	l.queueRequests(n, namespaces, key)
+func (l *lab) batch(n int, namespaces []string, args ...string) result {
+	l.queueRequests(n, namespaces, testca.ECDSA)
 	return l.product(n, l.awaitIssued, args...)
 }
 
 // warmUp lets the API server's caches and heap grow before anything is timed.
-func (l *lab) warmUp(namespaces []string) { l.batch(*requests/2, namespaces, testca.ECDSA) }
+func (l *lab) warmUp(namespaces []string) { l.batch(*requests/2, namespaces) }
 
 func againstFloor(l *lab) {
 	ca := l.serveCA(testca.ECDSA, testca.HTTP)
@@ -31,12 +31,12 @@ func againstFloor(l *lab) {
 		ca.Configure(func(b *testca.Behavior) { b.Latency = latency })
 		var product, floor []float64
 		for range *rounds {
-			product = append(product, l.batch(*requests, tenant, testca.ECDSA).rate)
+			product = append(product, l.batch(*requests, tenant).rate)
 			l.queueRequests(*requests, tenant, testca.ECDSA)
 			floor = append(floor, l.floor(*requests, tenant[0], ca, latency))
 		}
 		// About five seconds' worth.
-		single := l.batch(min(*requests, int(5*time.Second/(2*latency+10*time.Millisecond))), tenant, testca.ECDSA, "--workers=1").rate
+		single := l.batch(min(*requests, int(5*time.Second/(2*latency+10*time.Millisecond))), tenant, "--workers=1").rate
 		out.row("%v\t%.0f/s\t%.0f/s\t%.1f/s\t%.0f%%\t%.1fx", latency, median(product), median(floor), single,
 			100*median(product)/median(floor), median(product)/single)
 	}
@@ -159,7 +159,7 @@ func besideHungCA(l *lab) {
 	rate := func() float64 {
 		var rates []float64
 		for range *rounds {
-			rates = append(rates, l.batch(*requests, healthy, testca.ECDSA).rate)
+			rates = append(rates, l.batch(*requests, healthy).rate)
 		}
 		return median(rates)
 	}
@@ -176,7 +176,7 @@ func fleet(l *lab) {
 	l.warmUp(tenants)
 	out := newTable("requests\trate\tcontroller CPU\tpeak memory")
 	for _, n := range []int{*requests, 10 * *requests} {
-		r := l.batch(n, tenants, testca.ECDSA)
+		r := l.batch(n, tenants)
 		out.row("%d\t%.0f/s\t%.1f ms\t%.0f MiB", n, r.rate, r.cpu, r.peakMiB)
 	}
 	out.print()
