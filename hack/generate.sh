@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Regenerates all that comes from the Go types and their markers: deep copies, the manifests in
-# config/, and the chart's copy of those, which its templates read.
+# config/, the chart's copy of those, which its templates read, and the API reference.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 PATH=$PWD/.tools/bin:$PATH
@@ -19,3 +19,6 @@ for target in config charts/cmp-issuer/generated; do
   mkdir -p "$target"
   cp -R "$out"/* "$target"
 done
+
+go run ./hack/apidoc >"$out/api.md"
+mv "$out/api.md" docs/api.md

@@ -5,6 +5,7 @@ package webhooks
 import (
 	"context"
 	"net/http"
+	"time"
 
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -29,6 +30,9 @@ import (
 // +kubebuilder:rbac:namespace=cmp-issuer-system,groups=coordination.k8s.io,resources=leases,verbs=create
 // +kubebuilder:rbac:namespace=cmp-issuer-system,groups=coordination.k8s.io,resources=leases,resourceNames=cmp-issuer-webhook,verbs=get;update
 // +kubebuilder:rbac:namespace=cmp-issuer-system,groups="",resources=events,verbs=create;patch
+
+// longestReview is the most that an API server waits for a webhook.
+const longestReview = 30 * time.Second
 
 // reviewer answers admission requests.
 type reviewer struct {
@@ -64,6 +68,9 @@ func hangUpAfter(ctx context.Context, next http.Handler) http.Handler {
 		if ctx.Err() != nil {
 			w.Header().Set("Connection", "close")
 		}
-		next.ServeHTTP(w, request)
+		// A request's context ends with the manager's, which would turn a review under way into a refusal.
+		review, cancel := context.WithTimeout(context.WithoutCancel(request.Context()), longestReview)
+		defer cancel()
+		next.ServeHTTP(w, request.WithContext(review))
 	})
 }

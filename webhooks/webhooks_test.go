@@ -2,6 +2,7 @@ package webhooks
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/http/httptest"
 	"testing"
@@ -27,5 +28,16 @@ func TestConnectionsAreKeptOnlyUntilToldToStop(t *testing.T) {
 			t.Errorf("stopping: %t, but got status %d and close: %t", stopping, response.StatusCode, response.Close)
 		}
 		stop()
+	}
+}
+
+func TestReviewUnderWayOutlivesTheManager(t *testing.T) {
+	ctx, stop := context.WithCancel(t.Context())
+	stop()
+	err := errors.New("the handler did not run")
+	hangUpAfter(ctx, http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) { err = request.Context().Err() })).
+		ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, http.MethodPost, "/", nil))
+	if err != nil {
+		t.Error(err)
 	}
 }

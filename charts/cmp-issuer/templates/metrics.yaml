@@ -62,8 +62,6 @@ spec:
       scheme: https
       interval: {{ $monitor.interval }}
       scrapeTimeout: {{ $monitor.scrapeTimeout }}
-      # Keep each metric's own namespace label, which is the issuer's.
-      honorLabels: true
       authorization:
         credentials: {name: {{ $fullname }}-metrics-reader, key: token}
       # Each pod signs its own certificate, which is why this token is good for nothing but metrics.
