@@ -101,3 +101,25 @@ func Format(d time.Duration) string {
 	}
 	return strings.Join(parts, " ")
 }
+
+// Approximate writes a duration in one unit, as people say it: "24d", "1.5d", "45m".
+func Approximate(d time.Duration) string {
+	const day = 24 * time.Hour
+	d = d.Abs()
+	size, name := time.Second, "s"
+	switch {
+	case d >= 730*day:
+		size, name = 365*day+day/4, "y"
+	case d >= 23*time.Hour:
+		size, name = day, "d"
+	case d >= 59*time.Minute:
+		size, name = time.Hour, "h"
+	case d >= 2*time.Minute:
+		size, name = time.Minute, "m"
+	}
+	count := float64(d) / float64(size)
+	if count >= 10 || size == time.Second {
+		return fmt.Sprintf("%.0f%s", count, name)
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%.1f", count), ".0") + name
+}
