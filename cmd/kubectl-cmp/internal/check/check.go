@@ -1,0 +1,128 @@
+// Package check tests an issuer's spec, Secrets, RBAC, TLS and endpoint. It sends no CMP message.
+package check
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
+	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/kube"
+	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/screen"
+	"github.com/cmp-issuer/cmp-issuer/pkicmp"
+	"github.com/cmp-issuer/cmp-issuer/signer"
+	"github.com/cmp-issuer/cmp-issuer/signer/lifetime"
+	"github.com/cmp-issuer/cmp-issuer/validation"
+)
+
+// checker is one run.
+type checker struct {
+	Report
+	cluster *kube.Cluster
+	issuer  v1alpha1.Issuer
+	spec    *v1alpha1.IssuerSpec
+	now     time.Time
+}
+
+// Issuer runs every check that the ones before it allow.
+func Issuer(ctx context.Context, cluster *kube.Cluster, issuer v1alpha1.Issuer) *Report {
+	c := &checker{Report: Report{Issuer: kube.Describe(issuer)}, cluster: cluster, issuer: issuer}
+	c.awaitStatus(ctx)
+	c.spec, c.now = c.issuer.GetSpec().Effective(), time.Now()
+	var authority *signer.Authority
+	if c.checkSpec() {
+		authority = c.checkSecrets(ctx)
+	} else {
+		c.add(Secrets, Skip, "the spec must be valid first", "")
+	}
+	c.checkRBAC(ctx)
+	if authority != nil {
+		c.checkEndpoints(ctx, authority.Client)
+	} else {
+		c.add(TLS, Skip, "it takes the issuer's Secrets", "")
+		c.add(Endpoint, Skip, "it takes the issuer's Secrets", "")
+	}
+	c.checkStatus()
+	c.checkRequests(ctx)
+	return &c.Report
+}
+
+func (c *checker) checkSpec() bool {
+	errs := validation.Issuer(c.issuer)
+	for _, err := range errs {
+		c.add(Spec, Fail, err.Error(), "kubectl edit "+c.reference())
+	}
+	if len(errs) == 0 {
+		c.add(Spec, Pass, fmt.Sprintf("enrolls by %s and renews by %s, protected by %s",
+			c.spec.Protocol.InitialEnrollment, c.spec.Protocol.Renewal, c.spec.Protection.Type), "")
+	}
+	for _, warning := range validation.Warnings(c.issuer) {
+		c.addAdvised(Spec, Warn, warning, ": ")
+	}
+	return len(errs) == 0
+}
+
+// reference names the issuer to kubectl.
+func (c *checker) reference() string {
+	if namespace := c.issuer.GetNamespace(); namespace != "" {
+		return "-n " + namespace + " cmpissuer/" + c.issuer.GetName()
+	}
+	return "cmpclusterissuer/" + c.issuer.GetName()
+}
+
+// addError reports what the signer or the API server said.
+func (c *checker) addError(area Area, err error, unchecked string) {
+	if problem, ok := errors.AsType[*signer.Problem](err); ok {
+		c.addAdvised(area, Fail, problem.Message, "; ")
+	} else if unseen := kube.Unseen(err); unseen != nil {
+		c.addAdvised(area, Skip, unchecked+": "+unseen.Error(), "; ")
+	} else {
+		c.add(area, Fail, unchecked+": "+err.Error(), "run this again once the API server answers")
+	}
+}
+
+func (c *checker) checkSecrets(ctx context.Context) *signer.Authority {
+	authority, err := c.cluster.Authority(ctx, c.issuer)
+	if err != nil {
+		c.addError(Secrets, err, "not checked")
+		return nil
+	}
+	if _, err := authority.Protector(c.now); err != nil {
+		c.addError(Secrets, err, "the credentials are not checked")
+	} else if certificate := authority.ProtectionCertificate(); certificate != nil {
+		c.checkExpiry(Secrets, "the signing certificate", certificate, "replace it in Secret "+c.spec.Protection.Signature.SecretRef.Name)
+	} else {
+		c.add(Secrets, Pass, "the reference and the password are there; only a request shows whether the CA accepts them", "")
+	}
+	// An old root is expected to run out beside its successor.
+	last := slices.MaxFunc(authority.Anchors, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
+	c.checkExpiry(Secrets, "the trust anchor", last, "add the CA's current root to Secret "+c.spec.CMPTrust.CASecretRef.Name)
+	if certificate := authority.TLSCertificate; certificate != nil {
+		c.checkExpiry(Secrets, "the TLS client certificate", certificate, "replace it in Secret "+c.spec.Transport.TLS.ClientCertificateSecretRef.Name)
+	}
+	return authority
+}
+
+func (c *checker) checkExpiry(area Area, role string, certificate *x509.Certificate, fix string) {
+	who, end := role+" "+pkicmp.Name(certificate.RawSubject).Quoted(), lifetime.Timestamp(certificate.NotAfter)
+	switch left := certificate.NotAfter.Sub(c.now); {
+	case left < 0:
+		c.add(area, Fail, who+" expired at "+end, fix)
+	case c.now.Before(certificate.NotBefore):
+		c.add(area, Fail, who+" is not valid before "+lifetime.Timestamp(certificate.NotBefore), "check the clocks, or "+fix)
+	case left < certificate.NotAfter.Sub(certificate.NotBefore)/10:
+		c.add(area, Warn, who+" expires in "+lifetime.Approximate(left)+", at "+end, fix)
+	default:
+		c.add(area, Pass, who+" is valid until "+end, "")
+	}
+}
+
+func namespaces(names []string) string {
+	if len(names) == 1 {
+		return "namespace " + names[0]
+	}
+	return "namespaces " + screen.List(names)
+}

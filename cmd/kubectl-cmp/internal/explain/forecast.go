@@ -1,0 +1,120 @@
+package explain
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
+	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/kube"
+	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/screen"
+	"github.com/cmp-issuer/cmp-issuer/signer"
+)
+
+// issuerView is an issuer as far as the user can see it.
+type issuerView struct {
+	v1alpha1.Issuer
+	// authority has only its spec if loadErr is set.
+	authority *signer.Authority
+	loadErr   error
+	trust     *Trust
+}
+
+func (o *Objects) issuer(ctx context.Context, certificate *cmapi.Certificate) (*issuerView, error) {
+	ref := certificate.Spec.IssuerRef
+	key := kube.IssuerKey(certificate.Namespace, ref)
+	key.Name = ref.Kind + "/" + key.Name
+	return o.issuers.Get(key, func() (*issuerView, error) {
+		issuer, err := o.Cluster.Issuer(ctx, certificate.Namespace, ref)
+		if err != nil {
+			return nil, err
+		}
+		view := &issuerView{Issuer: issuer}
+		if view.authority, view.loadErr = o.Cluster.Authority(ctx, issuer); view.loadErr != nil {
+			view.authority = &signer.Authority{Spec: issuer.GetSpec().Effective()}
+		} else {
+			view.trust = newTrust("the issuer's cmpTrust", view.authority.Anchors)
+		}
+		return view, nil
+	})
+}
+
+// forecast finds the next operation and what would block it. An error is the API server's.
+func (o *Objects) forecast(ctx context.Context, e *Entry, certificate *cmapi.Certificate) (failure error) {
+	ref := certificate.Spec.IssuerRef
+	e.Next = &Next{Issuer: screen.Text(ref.Kind + " " + ref.Name)}
+	var reasons []signer.Reason
+	// weigh sorts an error into a blocker, something that the user cannot see, or a failure.
+	weigh := func(err error, unknown string) {
+		if unseen := kube.Unseen(err); unseen != nil {
+			e.note("%s: %v", unknown, unseen)
+		} else if reason := signer.ReasonOf(err); reason == "" && err != nil {
+			failure = err
+		} else if err != nil && !slices.Contains(reasons, reason) {
+			reasons, e.Next.Blockers = append(reasons, reason), append(e.Next.Blockers, screen.Text(err.Error()))
+		}
+	}
+	weigh(o.underWay(ctx, certificate), "the request under way is not shown")
+	issuer, err := o.issuer(ctx, certificate)
+	if weigh(err, "the next operation is unknown"); err != nil {
+		return failure
+	}
+	issuer.describe(e)
+	weigh(issuer.loadErr, "the issuer's credentials and cmpTrust are not checked")
+
+	choice, err := issuer.authority.Forecast(ctx, o.Cluster.SecretReader(), certificate, o.Now)
+	weigh(err, "whether KUR would be refused is unknown")
+	if e.Next.Operation = choice.Operation; choice.Fallback != "" {
+		e.note("%s stands in, as renewalFallback allows: %s", choice.Operation, choice.Fallback)
+	}
+	if choice.Operation != v1alpha1.OperationKUR { // KUR needs no credentials but the certificate's own.
+		_, err := issuer.authority.Protector(o.Now)
+		weigh(err, "")
+		if issuer.loadErr != nil {
+			weigh(issuer.trouble(v1alpha1.ConditionReady), "")
+		}
+	}
+	weigh(issuer.trouble(v1alpha1.ConditionReachable), "")
+	if issuer.authority.Spec.Protocol.ReadsWorkloadKey(choice.Operation) {
+		weigh(o.keyAccess(ctx, certificate), "whether the controller may read the key is unknown")
+	}
+	return failure
+}
+
+// describe adds what the issuer says about the current certificate.
+func (v *issuerView) describe(e *Entry) {
+	spec := v.authority.Spec
+	e.durationUnsent = spec.Protocol.RequestedValidity != v1alpha1.ValidityDuration
+	if v.trust != nil {
+		e.trust = v.trust
+	}
+	if window := spec.Rotation.Window; window != nil && !e.RenewalTime.IsZero() {
+		// Outside the window, the time is the Certificate's own choice.
+		if point := percentOf(e.leaf(), e.RenewalTime); *window.From <= point && point <= *window.To {
+			e.Window = &Window{*window.From, *window.To}
+		}
+	}
+}
+
+// trouble is the controller's report that a condition does not hold.
+func (v *issuerView) trouble(conditionType string) error {
+	condition := meta.FindStatusCondition(v.GetStatus().Conditions, conditionType)
+	if condition == nil || condition.Status != metav1.ConditionFalse {
+		return nil
+	}
+	return &signer.Problem{Reason: signer.Reason(condition.Reason), Message: condition.Message}
+}
+
+func (o *Objects) keyAccess(ctx context.Context, certificate *cmapi.Certificate) error {
+	// The staged key's Secret has a generated name, so only access to all of them will do.
+	if allowed, err := o.Cluster.ControllerMayRead(ctx, client.ObjectKey{Namespace: certificate.Namespace}); allowed || err != nil {
+		return err
+	}
+	return &signer.Problem{Reason: signer.ReasonSecretForbidden, Message: fmt.Sprintf("the controller may not read keys in namespace %s; "+
+		"list it in the CMPClusterIssuer's spec.credentialNamespaces or in the chart's credentialNamespaces", certificate.Namespace)}
+}

@@ -1,0 +1,154 @@
+// Package kube reads a cluster as the plugin's user, who may not be allowed to see all of it.
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
+	cmmeta "github.com/cert-manager/cert-manager/pkg/apis/meta/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
+	"github.com/cmp-issuer/cmp-issuer/signer"
+)
+
+// Cluster is the cluster for the length of one command. It is safe for concurrent use.
+type Cluster struct {
+	Client client.Client
+	// Namespace is that of the flags or the kubeconfig.
+	Namespace string
+
+	given    Release
+	releases Memo[struct{}, Release]
+	secrets  Memo[client.ObjectKey, *corev1.Secret]
+	access   Memo[string, bool]
+}
+
+// Connect sends nothing yet. What is given of the release is not looked for.
+func Connect(config *rest.Config, namespace string, given Release) (*Cluster, error) {
+	scheme := runtime.NewScheme()
+	builder := runtime.NewSchemeBuilder(corev1.AddToScheme, appsv1.AddToScheme, authorizationv1.AddToScheme, cmapi.AddToScheme, v1alpha1.AddToScheme)
+	if err := builder.AddToScheme(scheme); err != nil {
+		return nil, err
+	}
+	// These kinds are known, so discovery would only cost round trips.
+	mapper := meta.NewDefaultRESTMapper(nil)
+	for kind, scope := range map[schema.GroupVersionKind]meta.RESTScope{
+		corev1.SchemeGroupVersion.WithKind("Namespace"):                    meta.RESTScopeRoot,
+		corev1.SchemeGroupVersion.WithKind("Secret"):                       meta.RESTScopeNamespace,
+		appsv1.SchemeGroupVersion.WithKind("Deployment"):                   meta.RESTScopeNamespace,
+		authorizationv1.SchemeGroupVersion.WithKind("SubjectAccessReview"): meta.RESTScopeRoot,
+		cmapi.SchemeGroupVersion.WithKind(cmapi.CertificateKind):           meta.RESTScopeNamespace,
+		cmapi.SchemeGroupVersion.WithKind(cmapi.CertificateRequestKind):    meta.RESTScopeNamespace,
+		v1alpha1.GroupVersion.WithKind(v1alpha1.IssuerKind):                meta.RESTScopeNamespace,
+		v1alpha1.GroupVersion.WithKind(v1alpha1.ClusterIssuerKind):         meta.RESTScopeRoot,
+	} {
+		mapper.Add(kind, scope)
+	}
+	config = rest.CopyConfig(config)
+	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
+	api, err := client.New(config, client.Options{Scheme: scheme, Mapper: mapper})
+	return &Cluster{Client: api, Namespace: namespace, given: given}, err
+}
+
+// UnseenError is something that the user cannot see. It says nothing about the controller, so it
+// does not wrap the API server's refusal, which the signer would take for its own.
+type UnseenError struct{ text string }
+
+func (e *UnseenError) Error() string { return e.text }
+
+// Unseen returns the UnseenError that caused an error, or nil.
+func Unseen(err error) *UnseenError {
+	unseen, _ := errors.AsType[*UnseenError](err)
+	return unseen
+}
+
+// MayNot turns the API server's refusal into an UnseenError, and leaves other errors as they are.
+func MayNot(err error, format string, args ...any) error {
+	if apierrors.IsForbidden(err) {
+		return &UnseenError{"you may not " + fmt.Sprintf(format, args...)}
+	}
+	return err
+}
+
+// Issuer reads the issuer that a reference in a namespace names. A missing one is a [signer.Problem].
+func (c *Cluster) Issuer(ctx context.Context, namespace string, ref cmmeta.IssuerReference) (v1alpha1.Issuer, error) {
+	issuer := v1alpha1.NewIssuer(ref.Kind)
+	if issuer == nil {
+		return nil, &signer.Problem{Reason: signer.ReasonIssuerNotFound, Message: fmt.Sprintf(
+			"issuerRef.kind is %q; set it to %s or %s", ref.Kind, v1alpha1.IssuerKind, v1alpha1.ClusterIssuerKind)}
+	}
+	key := IssuerKey(namespace, ref)
+	err := c.Client.Get(ctx, key, issuer)
+	if apierrors.IsNotFound(err) {
+		return nil, &signer.Problem{Reason: signer.ReasonIssuerNotFound, Message: fmt.Sprintf(
+			"%s %s does not exist; create it, or correct the name and kind", ref.Kind, signer.IssuerLabel(key))}
+	}
+	return issuer, MayNot(err, "read %s %s", ref.Kind, signer.IssuerLabel(key))
+}
+
+// IssuerKey has no namespace for a cluster issuer.
+func IssuerKey(namespace string, ref cmmeta.IssuerReference) client.ObjectKey {
+	if ref.Kind == v1alpha1.ClusterIssuerKind {
+		namespace = ""
+	}
+	return client.ObjectKey{Namespace: namespace, Name: ref.Name}
+}
+
+// Describe names an issuer with its kind.
+func Describe(issuer v1alpha1.Issuer) string {
+	return issuer.IssuerKind() + " " + signer.IssuerLabel(client.ObjectKeyFromObject(issuer))
+}
+
+// SecretNamespace is where an issuer's Secrets live.
+func (c *Cluster) SecretNamespace(ctx context.Context, issuer v1alpha1.Issuer) (string, error) {
+	if namespace := v1alpha1.SecretNamespace(issuer, c.given.Namespace); namespace != "" {
+		return namespace, nil
+	}
+	release, err := c.Release(ctx)
+	return release.Namespace, err
+}
+
+// Authority loads an issuer as the controller does, but with the user's rights.
+func (c *Cluster) Authority(ctx context.Context, issuer v1alpha1.Issuer) (*signer.Authority, error) {
+	namespace, err := c.SecretNamespace(ctx, issuer)
+	if err != nil {
+		return nil, err
+	}
+	return signer.LoadAuthority(ctx, c.SecretReader(), issuer, namespace)
+}
+
+// Kind returns the kind that a word names as kubectl would take it, such as "certs", or "".
+func Kind(word string) string {
+	resource, group, _ := strings.Cut(strings.ToLower(word), ".")
+	if group != "" && !strings.HasSuffix(group, cmapi.SchemeGroupVersion.Group) && !strings.HasSuffix(group, v1alpha1.Group) {
+		return "" // A name, such as cert.example.com.
+	}
+	switch strings.TrimSuffix(resource, "s") {
+	case "certificate", "cert":
+		return cmapi.CertificateKind
+	case "secret":
+		return SecretKind
+	case "cmpissuer", "cmpi":
+		return v1alpha1.IssuerKind
+	case "cmpclusterissuer", "cmpci":
+		return v1alpha1.ClusterIssuerKind
+	}
+	return ""
+}
+
+// LacksNamespace reports whether a namespace is known not to exist.
+func (c *Cluster) LacksNamespace(ctx context.Context, name string) bool {
+	return apierrors.IsNotFound(c.Client.Get(ctx, client.ObjectKey{Name: name}, &corev1.Namespace{}))
+}

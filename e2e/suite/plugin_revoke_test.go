@@ -1,0 +1,126 @@
+package suite
+
+import (
+	"crypto/x509"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
+	"github.com/cmp-issuer/cmp-issuer/e2e/harness"
+	"github.com/cmp-issuer/cmp-issuer/e2e/testca"
+	"github.com/cmp-issuer/cmp-issuer/pkicmp"
+	"github.com/cmp-issuer/cmp-issuer/signer"
+	"github.com/cmp-issuer/cmp-issuer/signer/keyfile"
+)
+
+func wantRevokedBy(t *testing.T, ca *harness.CA, leaf, signedBy *x509.Certificate, reason int) {
+	t.Helper()
+	if entry, _ := ca.Ledger.Certificate(leaf); !entry.Revoked || entry.RevocationReason != reason {
+		t.Fatalf("the CA has it as revoked: %t, with reason %d; want reason %d", entry.Revoked, entry.RevocationReason, reason)
+	}
+	if requests := ca.Ledger.Messages(pkicmp.TypeRR); !requests[len(requests)-1].Signer.Equal(signedBy) {
+		t.Errorf("the rr is signed by %s, want %s", requests[len(requests)-1].Signer.Subject, signedBy.Subject)
+	}
+}
+
+func TestPluginRevokesAfterConfirmation(t *testing.T) {
+	t.Parallel()
+	ns := cluster.Namespace(t)
+	ca := ns.CA()
+	leaf := ns.ClusterIssuer(ca).Certificate("web").WaitRevision(1).Certificate()
+	answer := func(text string) *pluginRun {
+		return kubectlWithPlugin(ns, text, "cmp", "revoke", "-n", ns.Name, "web", "--reason=key-compromise")
+	}
+	for _, refusal := range []string{"", "\n", "no\n"} {
+		answer(refusal).want(1, signer.Serial(leaf), "CN=web.example.com", "nothing was sent")
+	}
+	kubectlCMP(ns, "revoke", "web", "--yes", "--reason=because").want(2, "use one of unspecified, keyCompromise")
+	kubectlCMP(ns, "revoke", "web", "--yes", pluginUser(ns, "view", true)).want(2, "you may not read Secret")
+	ca.WantMessages("p10cr certConf")
+
+	answer("Yes\r\n").want(0, "is revoked", "cmctl renew -n "+ns.Name+" web")
+	wantRevokedBy(t, ca, leaf, leaf, 1)
+	again := decodePluginRun[struct{ Result string }](kubectlCMP(ns, "revoke", "secret/web-tls", "-y", "-o", "json").want(0))
+	if again.Result != "AlreadyRevoked" {
+		t.Errorf("the second result is %q", again.Result)
+	}
+}
+
+func TestPluginRevokesAsRA(t *testing.T) {
+	t.Parallel()
+	ns := cluster.Namespace(t)
+	ca := ns.CA()
+	ca.Client = ca.NewResponder("Cluster RA", testca.ECDSA)
+	issuer := ns.Issuer(ca, harness.Signature)
+	issued := issuer.Request("legacy").WaitIssued()
+	store := func(name string, chain []byte) {
+		ns.Create(&corev1.Secret{ObjectMeta: ns.Meta(name), Data: map[string][]byte{corev1.TLSCertKey: chain}})
+	}
+	store("keyless", issued.ChainPEM())
+	// Another CA of the same name vouches for the same serial number.
+	forged, err := testca.New(testca.Options{}).Intermediate().Sign(issued.Certificate())
+	ns.Must(err)
+	store("forged", testca.PEM(forged))
+
+	store("expired", ca.NewClient("old", testca.ECDSA, func(c *x509.Certificate) { c.NotAfter = c.NotBefore.Add(-time.Second) }).ChainPEM())
+
+	named := "--issuer=" + issuer.GetName()
+	kubectlCMP(ns, "revoke", "secret/keyless", "-y").want(2, "name one with --issuer")
+	kubectlCMP(ns, "revoke", "secret/keyless", "-y", named).want(2, "--use-issuer-credentials")
+	kubectlCMP(ns, "revoke", "secret/forged", "-y", named, "--use-issuer-credentials").want(2, "is not from the CA of")
+	kubectlCMP(ns, "revoke", "secret/expired", named).want(0, "nothing to revoke")
+	ca.WantMessages("p10cr certConf")
+
+	ca.Server.Close()
+	kubectlCMP(ns, "revoke", "secret/keyless", "-y", named, "--use-issuer-credentials").want(1, "cannot connect", "--url")
+	elsewhere := "--url=" + ns.Serve(ca.CA, testca.HTTP).Server.URL()
+	kubectlCMP(ns, "revoke", "secret/keyless", "-y", named, "--use-issuer-credentials", "--reason=superseded", elsewhere).want(0, "is revoked")
+	wantRevokedBy(t, ca, issued.Certificate(), ca.Client.Certificate(), 4)
+}
+
+func TestPluginRevokeBelievesOnlyTheCA(t *testing.T) {
+	t.Parallel()
+	ns := cluster.Namespace(t)
+	ca := ns.CA()
+	ns.Issuer(ca).Certificate("web").WaitRevision(1)
+	for want, hook := range map[string]testca.Hook{
+		"--use-issuer-credentials": func(x *testca.Exchange) { x.Reject(pkicmp.NotAuthorized, "only\x1b[2J an RA") },
+		"unauthenticated":          func(x *testca.Exchange) { x.Reject(pkicmp.CertRevoked, ""); x.Protect(nil) },
+		"may have revoked it":      (*testca.Exchange).Drop,
+	} {
+		ca.Configure(func(b *testca.Behavior) { b.Before = hook })
+		if run := kubectlCMP(ns, "revoke", "web", "-y").want(1, want); strings.Contains(run.stderr, "\x1b") {
+			t.Error("the CA's escape sequence is printed")
+		}
+	}
+}
+
+func TestPluginRevokeAdviceGetsANewCertificate(t *testing.T) {
+	t.Parallel()
+	for _, fallback := range []v1alpha1.RenewalFallback{v1alpha1.FallbackNone, v1alpha1.FallbackInitialEnrollment} {
+		t.Run(string(fallback), func(t *testing.T) {
+			t.Parallel()
+			ns := cluster.Namespace(t)
+			ca := ns.CA()
+			issuer := ns.Issuer(ca, harness.IR, func(spec *v1alpha1.IssuerSpec) { spec.Protocol.RenewalFallback = fallback })
+			web := issuer.Certificate("web")
+			revoked := web.WaitRevision(1).Certificate()
+
+			outcome := decodePluginRun[struct{ Next struct{ Commands []string } }](kubectlCMP(ns, "revoke", "web", "-y", "-o=json").want(0))
+			for _, command := range outcome.Next.Commands {
+				kubectlWithPlugin(ns, "", strings.Fields(command)[1:]...).want(0)
+			}
+			revision := 2
+			if fallback == v1alpha1.FallbackNone {
+				web, revision = issuer.Certificate("web"), 1
+			}
+			if keyfile.SameKey(web.WaitRevision(revision).Certificate().PublicKey, revoked.PublicKey) {
+				t.Error("the new certificate has the revoked one's key")
+			}
+			ca.WantMessages("ir certConf rr ir certConf")
+		})
+	}
+}
