@@ -2,7 +2,6 @@
 
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
-.DEFAULT_GOAL := programs
 .DELETE_ON_ERROR:
 
 export CGO_ENABLED := 0
@@ -15,6 +14,9 @@ CHART = dist/cmp-issuer-$(VERSION:v%=%).tgz
 ARCH ?= $(shell go env GOARCH)
 LDFLAGS = -s -w -X main.version=$(VERSION)
 
+.PHONY: all
+all: programs test-tools ## Build and fetch all that `go test ./...` needs (the default)
+
 .PHONY: help
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -24,7 +26,7 @@ build: ## Build cmp-issuer and kubectl-cmp into bin/
 	@hack/progress.sh "Building cmp-issuer" go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
 
 .PHONY: programs
-programs: build thirdparty ## Build and fetch all that `go test ./e2e/...` needs (the default)
+programs: build thirdparty
 
 .PHONY: thirdparty
 thirdparty: .tools/bin/thirdparty .tools/charts/cert-manager/Chart.yaml

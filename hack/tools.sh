@@ -102,7 +102,8 @@ for program; do
     package=$(apt-cache search --names-only '^prom(tool|etheus)$' 2>/dev/null | sort | awk 'END {print $1}' || true)
     if [ -n "$package" ]; then from_debian promtool "$package"; else from_release promtool; fi
   elif command -v micromamba >/dev/null; then
-    packages+=("$(conda_package "$program")")
+    package=$(conda_package "$program")
+    [[ ${packages[*]:-} == *"$package"* ]] || packages+=("$package")
   else
     from_release "$program"
   fi
