@@ -120,3 +120,26 @@ func TestRejectionAtTheEndOfPolling(t *testing.T) {
 	ns.Issuer(ca).Request("web").WaitFailed("RejectedByCA", "declined by the officer")
 	ca.WantMessages("p10cr pollReq")
 }
+
+func TestHarmlessEditsDoNotDisturbPolling(t *testing.T) {
+	t.Parallel()
+	ns := cluster.Namespace(t)
+	ca := ns.CA(delivering(testca.Delivery{DelayEnrollment: testca.Forever}))
+	issuer := ns.Issuer(ca, harness.IR, pollEvery("200ms"))
+	certificate := issuer.Certificate("web")
+	certificate.Request(1).WaitPending("WaitingForCA")
+
+	ns.SetKey(issuer.Trust, "ca.crt", testca.PEM(testca.New(testca.Options{Name: "Next"}).Root(), ca.Root()))
+	ns.Update(issuer.Issuer, func() {
+		issuer.SetLabels(map[string]string{"team": "web"})
+		issuer.GetSpec().Endpoint.Timeout = "45s"
+	})
+	issuer.WaitReady()
+	ca.WaitMessages(len(ca.Ledger.Messages()) + 2)
+	ca.Configure(delivering(testca.Delivery{DelayEnrollment: 1}))
+	certificate.WaitRevision(1)
+	ca.WantCertificates(testca.Confirmed)
+	if sent := len(ca.Ledger.Enrollments()); sent != 1 {
+		t.Errorf("the request was sent %d times", sent)
+	}
+}

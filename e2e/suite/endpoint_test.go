@@ -113,7 +113,7 @@ func TestReachableReportsAndGatesNothing(t *testing.T) {
 
 func TestRetryAfterHoldsBackEveryIssuerOfTheEndpoint(t *testing.T) {
 	statuses := map[string]int{"429": http.StatusTooManyRequests, "503": http.StatusServiceUnavailable}
-	harness.Each(t, &cluster, statuses, func(t *testing.T, ns *harness.Namespace, status int) {
+	harness.Each(t, &cluster, statuses, func(_ *testing.T, ns *harness.Namespace, status int) {
 		busy := ns.CA(harness.Before(testca.Times(1, func(x *testca.Exchange) { x.HTTPError(status, time.Hour) })))
 		busy.Configure(func(b *testca.Behavior) { b.Path = "/" + ns.Name }) // The pause outlasts the test's hold on the port.
 		first, second := ns.Issuer(busy), ns.Issuer(busy)

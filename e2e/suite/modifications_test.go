@@ -122,3 +122,14 @@ func TestChainIsBuiltFromCertificatesInAnyOrder(t *testing.T) {
 		t.Errorf("got %d certificates, want the leaf and its intermediate", len(issued.Chain))
 	}
 }
+
+func TestIssuingCAMayBeTheAnchor(t *testing.T) {
+	t.Parallel()
+	ns := cluster.Namespace(t)
+	ca := ns.CA(signAnswers)
+	issuer, anchor := ns.NewIssuer(v1alpha1.IssuerKind, ca), ca.Intermediate().Certificate()
+	issuer.Trust.Data["ca.crt"] = testca.PEM(anchor)
+	if issued := issuer.Create().Request("web").WaitIssued(); len(issued.Chain) != 1 || !issued.Root.Equal(anchor) {
+		t.Errorf("got %d certificates under %s, want the leaf alone under the issuing CA", len(issued.Chain), issued.Root.Subject)
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 	"github.com/cmp-issuer/cmp-issuer/e2e/harness"
@@ -88,4 +89,18 @@ func TestP10CRNeedsNoAccessToTheWorkloadNamespace(t *testing.T) {
 	issuer.WaitReady()
 	certificate.Renew()
 	certificate.Request(3).WaitPending("SecretForbidden", ns.Name)
+}
+
+func TestKURNeedsNoneOfTheIssuersCredentials(t *testing.T) {
+	t.Parallel()
+	ns := cluster.Namespace(t)
+	ca := ns.CA()
+	issuer := ns.Issuer(ca, harness.KUR)
+	certificate := issuer.Certificate("web")
+	certificate.WaitRevision(1)
+	issuer.Edit(func(spec *v1alpha1.IssuerSpec) { spec.Protection.PasswordBasedMac.SecretRef.Name = "spent" })
+	issuer.WaitCondition(v1alpha1.ConditionReady, metav1.ConditionFalse, "SecretNotFound")
+	certificate.Renew()
+	certificate.WaitRevision(2)
+	ca.WantMessages("p10cr certConf kur certConf")
 }
