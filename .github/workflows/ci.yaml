@@ -27,7 +27,8 @@ jobs:
         with: {init-shell: none}
       - name: Let tests give OpenSSL's server a network namespace
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      - run: make --keep-going verify lint test
+      # The captured CMP messages are not part of the repository.
+      - run: make --keep-going verify lint test TESTFLAGS="-skip Capture"
 
   cluster:
     runs-on: ubuntu-24.04
