@@ -107,7 +107,7 @@ func (r *run) misspelledRecipient() bool {
 // redact takes our password out of a CA's words, should it quote it.
 func redact(status pkicmp.StatusInfo, sentWith pkicmp.Protector) pkicmp.StatusInfo {
 	// Hiding a shorter one would garble the text, and give it away by the gaps.
-	const shortest = 8
+	const shortest = 4
 	mac, ok := sentWith.(*pkicmp.MAC)
 	if !ok || len(mac.Secret) < shortest {
 		return status
