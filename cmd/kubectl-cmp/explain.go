@@ -80,16 +80,17 @@ together; more than four holders make a table, unless you ask for -o timeline. T
 }
 
 func (o *explainOptions) run(command *cobra.Command, args []string) (err error) {
+	listing := o.all || o.allNamespaces || o.selector != nil
+	// After a kind, as in "secret web-tls", come only names. But "certs" may be a folder.
+	onlyNames := listing || len(args) > 1 && isKind(args[0]) && !isPath(args[0])
 	var names []string
 	for _, arg := range args {
-		// After a kind, as in "secret web-tls", come only names.
-		if afterKind := len(names) > 0 && names[0] == args[0] && isKind(args[0]); !afterKind && isPath(arg) {
+		if !onlyNames && isPath(arg) {
 			o.files = append(o.files, arg)
 		} else {
 			names = append(names, arg)
 		}
 	}
-	listing := o.all || o.allNamespaces || o.selector != nil
 	if len(o.files)+len(names) == 0 && !listing {
 		return errors.New("name a Certificate, a Secret, a file or a folder, or use --all\nsee 'kubectl cmp explain --help'")
 	}

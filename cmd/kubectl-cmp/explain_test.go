@@ -48,6 +48,14 @@ func TestExplainAnswersTheOperators(t *testing.T) {
 		wantText(t, output, append(answer, "The root CA lasts 60d and is refreshed after 30d", "5 of these 6 end with their CA, although 30d were asked for", "verified against --ca",
 			`Asked for 30d, granted 24d: the certificate ends with its CA "CN=Issuing CA 2", which expires at 2026-04-15T09:00:00Z`)...)
 	})
+	t.Run("under a table", func(t *testing.T) {
+		wantText(t, plugin(t, 0, "explain", s.folder(t, 2), "-o=table", at(storyEnds)), answer[:6]...)
+	})
+	t.Run("from a folder that is named like a kind", func(t *testing.T) {
+		t.Chdir(t.TempDir())
+		must(t, os.Symlink(s.folder(t, 2), "certs"))
+		wantText(t, plugin(t, 0, "explain", "certs", saveCertificates(t, s.roots...), at(storyEnds)), answer...)
+	})
 	t.Run("from leaves alone", func(t *testing.T) {
 		wantText(t, plugin(t, 0, "explain", s.folder(t, 1), at(storyEnds)), answer[0], answer[3], answer[4], "they end on a beat of 15d", "--ca")
 	})
@@ -92,19 +100,20 @@ func TestExplainVerdicts(t *testing.T) {
 		status int
 		want   string
 	}{
-		"as asked":       {[]string{file(good), trust, "--duration=30d"}, 0, "nothing cut it short"},
-		"policy":         {[]string{file(good), trust, "--duration=90d"}, 0, "Asked for 90d, granted 30d: the CA's own policy"},
-		"more":           {[]string{file(good), trust, "--duration=1d"}, 0, "profile gives more"},
-		"no CA to judge": {[]string{saveCertificates(t, good.Certificate()), "--duration=90d"}, 0, "takes the CA's certificate to tell"},
-		"outlives":       {[]string{file(certify(t, intermediate, web, 10, 200)), trust}, 0, "stops verifying earlier"},
-		"CA expired":     {[]string{file(certify(t, intermediate, web, 10, 200)), trust, at(101)}, 1, `its CA "Issuing" expired 1d ago`},
-		"expired":        {[]string{file(good), trust, at(45)}, 1, "it expired 5d ago"},
-		"early":          {[]string{file(good), trust, at(5)}, 1, "not valid before"},
-		"overdue":        {[]string{file(good), "--window=50-60", at(30)}, 1, "its rotation window has passed"},
-		"another root":   {[]string{file(good), "--ca", file(certify(t, nil, authority("Root"), 0, 3650))}, 1, "does not reach --ca"},
-		"own root":       {[]string{file(good), file(root)}, 0, "verified to the root that came with it"},
-		"untrusted root": {[]string{file(good), file(root), "--ca", file(certify(t, nil, authority("Other"), 0, 3650))}, 1, `its root "CN=Root" is not in --ca`},
-		"tampered":       {[]string{saveCertificates(t, &tampered, intermediate.Certificate())}, 1, "does not verify"},
+		"as asked":            {[]string{file(good), trust, "--duration=30d"}, 0, "nothing cut it short"},
+		"policy":              {[]string{file(good), trust, "--duration=90d"}, 0, "Asked for 90d, granted 30d: the CA's own policy"},
+		"more":                {[]string{file(good), trust, "--duration=1d"}, 0, "profile gives more"},
+		"no CA to judge":      {[]string{saveCertificates(t, good.Certificate()), "--duration=90d"}, 0, "takes the CA's certificate to tell"},
+		"outlives":            {[]string{file(certify(t, intermediate, web, 10, 200)), trust}, 0, "stops verifying earlier"},
+		"CA expired":          {[]string{file(certify(t, intermediate, web, 10, 200)), trust, at(101)}, 1, `its CA "Issuing" expired 1d ago`},
+		"expired":             {[]string{file(good), trust, at(45)}, 1, "it expired 5d ago"},
+		"early":               {[]string{file(good), trust, at(5)}, 1, "not valid before"},
+		"overdue":             {[]string{file(good), "--window=50-60", at(30)}, 1, "its rotation window has passed"},
+		"another root":        {[]string{file(good), "--ca", file(certify(t, nil, authority("Root"), 0, 3650))}, 1, "does not reach --ca"},
+		"own root":            {[]string{file(good), file(root)}, 0, "verified to the root that came with it"},
+		"untrusted root":      {[]string{file(good), file(root), "--ca", file(certify(t, nil, authority("Other"), 0, 3650))}, 1, `its root "CN=Root" is not in --ca`},
+		"tampered":            {[]string{saveCertificates(t, &tampered, intermediate.Certificate())}, 1, `the signature of "CN=Issuing" on "CN=wob" does not verify`},
+		"tampered, with --ca": {[]string{saveCertificates(t, &tampered, intermediate.Certificate()), trust}, 1, "does not verify"},
 		"constraints": {[]string{file(certify(t, certify(t, root, constrained, 0, 100), x509.Certificate{DNSNames: []string{"example.com"}}, 10, 40)), trust},
 			1, "not permitted"},
 		"self-signed": {[]string{file(certify(t, nil, web, 0, 30))}, 0, "it signed itself"},

@@ -80,6 +80,9 @@ func explainMissing(err error, kind string, key client.ObjectKey) error {
 	if apierrors.IsNotFound(err) {
 		return fmt.Errorf("there is no %s %s in namespace %s", kind, key.Name, key.Namespace)
 	}
+	if err != nil && kube.Unseen(err) == nil {
+		return fmt.Errorf("cannot read %s %s from the cluster: %w", kind, key, err)
+	}
 	return err
 }
 

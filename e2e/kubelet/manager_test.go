@@ -47,8 +47,11 @@ func TestCertificateManagerRotates(t *testing.T) {
 	ns.Await("the first client certificate", func() bool { return clientManager.Current() != nil })
 	servingManager := startManager(ns, folder, "kubelet-server", certificate.Config{
 		SignerName: certificatesv1.KubeletServingSignerName, GetUsages: certificate.DefaultKubeletServingGetUsages,
-		Template:    &x509.CertificateRequest{Subject: nodeSubject(nodeName), DNSNames: []string{nodeName}, IPAddresses: []net.IP{net.IPv4(192, 0, 2, 1)}},
-		ClientsetFn: func(*tls.Certificate) (kubernetes.Interface, error) { return connect(clientManager.Current()) },
+		Template: &x509.CertificateRequest{Subject: nodeSubject(nodeName), DNSNames: []string{nodeName}, IPAddresses: []net.IP{net.IPv4(192, 0, 2, 1)}},
+		ClientsetFn: func(*tls.Certificate) (kubernetes.Interface, error) {
+			asClient := clientManager.Current() // Not the serving certificate that is passed in.
+			return connect(asClient)
+		},
 	})
 
 	clients, servers := map[string]bool{}, map[string]bool{}
@@ -70,11 +73,12 @@ func TestCertificateManagerRotates(t *testing.T) {
 
 	roots := filepath.Join(t.TempDir(), "ca.crt")
 	ns.Must(keyutil.WriteKey(roots, testca.PEM(s.clientCA.Root(), s.servingCA.Root())))
-	output, err := cluster.Command(t.Context(), "kubectl-cmp", "explain", "-f", folder, "--ca", roots, "-o", "json").Output()
+	// Its status is 1 as soon as a stopped manager has missed its window.
+	output, _ := cluster.Command(t.Context(), "kubectl-cmp", "explain", "-f", folder, "--ca", roots, "-o", "json").Output()
 	var report struct{ Certificates []struct{ Verified bool } }
 	ns.Must(json.Unmarshal(output, &report))
-	if err != nil || len(report.Certificates) < 8 || slices.ContainsFunc(report.Certificates, func(c struct{ Verified bool }) bool { return !c.Verified }) {
-		t.Errorf("explain on the kubelet's folder: %v, want at least 8 verified certificates in\n%s", err, output)
+	if len(report.Certificates) < 8 || slices.ContainsFunc(report.Certificates, func(c struct{ Verified bool }) bool { return !c.Verified }) {
+		t.Errorf("want at least 8 verified certificates from the kubelet's folder, got\n%s", output)
 	}
 }
 

@@ -44,8 +44,8 @@ func TestHierarchyOnSchedule(t *testing.T) {
 			}
 		}
 	}
-	watchUntil := func(days time.Duration) {
-		ns.Await(fmt.Sprintf("day %d", days), func() bool { watch(); return time.Since(start) >= days*day })
+	watchUntil := func(days int) {
+		ns.Await(fmt.Sprintf("day %d", days), func() bool { watch(); return time.Since(start) >= time.Duration(days)*day })
 	}
 	join := func(name string) {
 		certificate := issuer.Certificate(name, lastingHours(720))

@@ -25,8 +25,8 @@ func asksForDuration(spec *v1alpha1.IssuerSpec) {
 	spec.Protocol.RequestedValidity = v1alpha1.ValidityDuration
 }
 
-func lastingHours(hours time.Duration) harness.CertificateEdit {
-	return func(c *cmapi.Certificate) { c.Spec.Duration = &metav1.Duration{Duration: hours * time.Hour} }
+func lastingHours(hours int) harness.CertificateEdit {
+	return func(c *cmapi.Certificate) { c.Spec.Duration = &metav1.Duration{Duration: time.Duration(hours) * time.Hour} }
 }
 
 func TestLifetimeCappedByCA(t *testing.T) {

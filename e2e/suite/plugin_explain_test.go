@@ -1,6 +1,7 @@
 package suite
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -82,4 +83,31 @@ func TestPluginExplainsToTenants(t *testing.T) {
 		"KUR, through", "are not checked: you may not read Secret cmp-issuer-system/")
 	kubectlCMP(ns, "explain", "--all", "-o=timeline", pluginUser(ns, "view", false)).want(0,
 		"Test Root CA 1", "you may not read Secret "+ns.Name+"/web-tls, so this is the certificate in CertificateRequest")
+}
+
+func BenchmarkPluginExplain(b *testing.B) {
+	ns := cluster.Namespace(b)
+	issuer := ns.ClusterIssuer(ns.CA(), harness.IR)
+	var certificates []*harness.Certificate
+	for i := range 1000 {
+		certificates = append(certificates, issuer.Certificate(fmt.Sprint("web-", i)))
+	}
+	defer func(usual time.Duration) { harness.Timeout = usual }(harness.Timeout)
+	harness.Timeout = 10 * time.Minute
+	for _, certificate := range certificates {
+		certificate.WaitRevision(1)
+	}
+	for name, target := range map[string]string{"1": "web-0", "1000": "--all"} {
+		b.Run(name, func(b *testing.B) {
+			var used time.Duration
+			for b.Loop() {
+				command := cluster.Command(b.Context(), "kubectl-cmp", "explain", "-n", ns.Name, target)
+				if output, err := command.CombinedOutput(); err != nil {
+					b.Fatalf("%v: %s", err, output)
+				}
+				used += command.ProcessState.UserTime() + command.ProcessState.SystemTime()
+			}
+			b.ReportMetric(float64(used.Milliseconds())/float64(b.N), "cpu-ms/op")
+		})
+	}
 }

@@ -103,17 +103,19 @@ func (s *series) authorities() (signers, roots []*x509.Certificate) {
 	return signers, roots
 }
 
-// cadenceOf goes by the latest CA and those like it, which leaves out a new cluster's first. It takes
-// the shortest gap between them, because a certificate that lasts long can skip a CA.
+// cadenceOf goes by the most common lifetime, which leaves out a new cluster's first CA. It takes
+// the shortest gap between such CAs, because a certificate that lasts long can skip one.
 func cadenceOf(authorities []*x509.Certificate) (c cadence) {
-	if len(authorities) == 0 {
-		return c
-	}
-	c.lasts = lifetimeOf(authorities[len(authorities)-1])
 	var starts []time.Time
-	for _, ca := range authorities {
-		if alike(lifetimeOf(ca), c.lasts) {
-			starts = append(starts, ca.NotBefore)
+	for _, model := range authorities {
+		var like []time.Time
+		for _, ca := range authorities {
+			if alike(lifetimeOf(ca), lifetimeOf(model)) {
+				like = append(like, ca.NotBefore)
+			}
+		}
+		if len(like) >= len(starts) {
+			starts, c.lasts = like, lifetimeOf(model)
 		}
 	}
 	if gaps := gapsBetween(starts); len(gaps) > 0 && slices.Min(gaps) < c.lasts {

@@ -98,10 +98,14 @@ func (r *Report) writeSeries(out *screen.Screen, s *series) {
 		out.Item(screen.Bold, "Each chain: ", s.latest().Verification+".")
 	}
 	if len(s.answer.Lines) > 0 {
-		out.Blank()
-		out.Heading(s.answer.Question)
+		s.answer.write(out, "")
 	}
-	for _, line := range s.answer.Lines {
+}
+
+func (a *Answer) write(out *screen.Screen, prefix string) {
+	out.Blank()
+	out.Heading(prefix + a.Question)
+	for _, line := range a.Lines {
 		out.Item(screen.Normal, "- ", line)
 	}
 }
@@ -178,6 +182,12 @@ func (r *Report) WriteTable(out *screen.Screen) {
 	}
 	_ = table.Flush() // The command's own writer reports a failure.
 
+	if len(r.Answers) > 0 {
+		r.Answers[0].write(out, r.Answers[0].Holder+": ")
+	}
+	if others := len(r.Answers) - 1; others > 0 {
+		out.Item(screen.Normal, "", fmt.Sprintf("For %d more like this, use -o timeline.", others))
+	}
 	r.writeFindings(out, screen.Red, "Blocked   ", (*Entry).blockers)
 	r.writeFindings(out, screen.Red, "Problem   ", func(e *Entry) []string { return e.Problems })
 	r.writeFindings(out, screen.Yellow, "Note      ", func(e *Entry) []string { return e.Notes })

@@ -36,15 +36,23 @@ func newVerifier(authorities []*x509.Certificate, now time.Time) *verifier {
 	return v
 }
 
-// verify completes an entry's chain, and gives the verdict on it.
+// verify completes an entry's chain, and gives the verdict on it. Signatures are most of the cost, so
+// at first the chain follows key identifiers and is checked only as a whole.
 func (v *verifier) verify(e *Entry) {
+	if v.follow(e, false); e.broken {
+		e.chain, e.broken = e.chain[:1], false
+		v.follow(e, true)
+	}
+}
+
+func (v *verifier) follow(e *Entry, linkByLink bool) {
 	known := e.bundled
 	if e.trust != nil {
 		known = slices.Concat(known, e.trust.anchors)
 	}
 	var fault error
 	for top := e.leaf(); len(e.chain) < pkicmp.MaxCertificates; e.chain = append(e.chain, top) {
-		if top, fault = signerOf(top, slices.Concat(known, v.bySubject[string(top.RawIssuer)]), e.chain); top == nil {
+		if top, fault = signerOf(top, slices.Concat(known, v.bySubject[string(top.RawIssuer)]), e.chain, linkByLink); top == nil {
 			break
 		}
 	}
@@ -63,8 +71,11 @@ func (v *verifier) verify(e *Entry) {
 	anchored := slices.ContainsFunc(e.chain, func(c *x509.Certificate) bool { return slices.ContainsFunc(trust.anchors, c.Equal) })
 	switch {
 	case err == nil && e.trust != nil:
-		if !anchored {
-			e.chain = chains[0] // What came with the leaf leads on to another root, by a cross-certificate.
+		// What came with the leaf may lead on to another root, by a cross-certificate.
+		if !slices.ContainsFunc(chains, func(chain []*x509.Certificate) bool {
+			return slices.EqualFunc(chain, e.chain, (*x509.Certificate).Equal)
+		}) {
+			e.chain = slices.MaxFunc(chains, func(a, b []*x509.Certificate) int { return len(a) - len(b) })
 		}
 		e.Verified = true
 		verdict("verified against %s", trust.name)
@@ -91,7 +102,7 @@ func (v *verifier) verify(e *Entry) {
 }
 
 // signerOf returns the candidate that signed a certificate. The error is why the one that claims to have did not.
-func signerOf(certificate *x509.Certificate, candidates, used []*x509.Certificate) (signer *x509.Certificate, fault error) {
+func signerOf(certificate *x509.Certificate, candidates, used []*x509.Certificate, linkByLink bool) (signer *x509.Certificate, fault error) {
 	if isSelfIssued(certificate) {
 		return nil, nil
 	}
@@ -101,7 +112,9 @@ func signerOf(certificate *x509.Certificate, candidates, used []*x509.Certificat
 		if !better || !claimsToHaveSigned(candidate, certificate) || slices.ContainsFunc(used, candidate.Equal) {
 			continue
 		}
-		if err := certificate.CheckSignatureFrom(candidate); err == nil {
+		if identified := len(certificate.AuthorityKeyId) > 0 && len(candidate.SubjectKeyId) > 0; identified && !linkByLink {
+			signer = candidate
+		} else if err := certificate.CheckSignatureFrom(candidate); err == nil {
 			signer = candidate
 		} else {
 			fault = fmt.Errorf("the signature of %s on %s does not verify: %w",

@@ -40,7 +40,7 @@ type Screen struct {
 func New(out io.Writer) *Screen {
 	s := &Screen{Writer: out}
 	if file, ok := out.(*os.File); ok {
-		width, _, err := term.GetSize(int(file.Fd())) //nolint:gosec // A descriptor is small.
+		width, _, err := term.GetSize(int(file.Fd()))
 		s.Width, s.Color = max(width, 0), err == nil && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
 	}
 	if columns, _ := strconv.Atoi(os.Getenv("COLUMNS")); columns > 0 {
