@@ -26,7 +26,9 @@ func asksForDuration(spec *v1alpha1.IssuerSpec) {
 }
 
 func lastingHours(hours int) harness.CertificateEdit {
-	return func(c *cmapi.Certificate) { c.Spec.Duration = &metav1.Duration{Duration: time.Duration(hours) * time.Hour} }
+	return func(c *cmapi.Certificate) {
+		c.Spec.Duration = &metav1.Duration{Duration: time.Duration(hours) * time.Hour}
+	}
 }
 
 func TestLifetimeCappedByCA(t *testing.T) {
