@@ -1,6 +1,7 @@
 package pkicmp
 
 import (
+	"bytes"
 	"crypto"
 	"crypto/hmac"
 	"crypto/pbkdf2"
@@ -46,6 +47,19 @@ type MAC struct {
 	// Reference names the secret to the peer, as senderKID.
 	Reference []byte
 	Secret    []byte
+
+	// identifier and key are set by KeepSalt.
+	identifier, key []byte
+}
+
+// KeepSalt draws one salt for all later messages and derives their key once, as RFC 9810 section
+// 5.1.3.1 recommends within a transaction. The fields must not change afterwards.
+func (p *MAC) KeepSalt() (err error) {
+	salt := NewNonce()
+	if p.key, err = p.Suite.deriveKey(p.Secret, salt); err == nil {
+		p.identifier, err = p.Suite.identifier(salt)
+	}
+	return err
 }
 
 // String keeps the secret out of logs.
@@ -54,7 +68,9 @@ func (p *MAC) String() string { return p.Suite.String() }
 // Identify implements Protector.
 func (p *MAC) Identify(m *Message) (err error) {
 	m.Header.SenderKID = p.Reference
-	m.Header.ProtectionAlg, err = p.Suite.identifier(NewNonce())
+	if m.Header.ProtectionAlg = p.identifier; p.identifier == nil {
+		m.Header.ProtectionAlg, err = p.Suite.identifier(NewNonce())
+	}
 	return err
 }
 
@@ -64,7 +80,15 @@ func (p *MAC) Protect(algorithm, protectedPart []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return suite.compute(p.Secret, salt, protectedPart)
+	key := p.key
+	if !bytes.Equal(algorithm, p.identifier) {
+		if key, err = suite.deriveKey(p.Secret, salt); err != nil {
+			return nil, err
+		}
+	}
+	mac := hmac.New(suite.HMAC.New, key)
+	mac.Write(protectedPart)
+	return mac.Sum(nil), nil
 }
 
 // MACSuite returns the suite of a MAC-protected message.
@@ -83,16 +107,6 @@ func (m *Message) VerifyMAC(secret []byte) error {
 		return ErrMACMismatch
 	}
 	return nil
-}
-
-func (s MACSuite) compute(secret, salt, data []byte) ([]byte, error) {
-	key, err := s.deriveKey(secret, salt)
-	if err != nil {
-		return nil, err
-	}
-	mac := hmac.New(s.HMAC.New, key)
-	mac.Write(data)
-	return mac.Sum(nil), nil
 }
 
 // deriveKey checks the work first, because the sender chooses it.

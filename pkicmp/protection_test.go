@@ -195,3 +195,24 @@ func TestProtectorsPrintNoSecret(t *testing.T) {
 		t.Error(got)
 	}
 }
+
+func TestKeptSaltProtectsLikeAFreshOne(t *testing.T) {
+	for _, pbmac1 := range []bool{false, true} {
+		suite := MACSuite{PBMAC1: pbmac1, Derivation: crypto.SHA256, HMAC: crypto.SHA384, Iterations: 100}
+		kept, fresh := &MAC{Suite: suite, Secret: []byte("secret")}, &MAC{Suite: suite, Secret: []byte("secret")}
+		if err := kept.KeepSalt(); err != nil {
+			t.Fatal(err)
+		}
+		seal := func(protector Protector) *Message {
+			return must(Parse(must((&Message{Body: &Confirmed{}}).Seal(protector))))
+		}
+		first, second, other := seal(kept), seal(kept), seal(fresh)
+		if err := second.VerifyMAC(kept.Secret); err != nil || !bytes.Equal(first.Header.ProtectionAlg, second.Header.ProtectionAlg) {
+			t.Errorf("%s: the second message has another salt, or does not verify: %v", suite, err)
+		}
+		// As after a restart, when a stored request has an earlier salt.
+		if sealed := other.Raw; !bytes.Equal(must(other.Reseal(kept)), sealed) {
+			t.Errorf("%s: the kept key was used for another salt", suite)
+		}
+	}
+}

@@ -170,7 +170,7 @@ func (c *credentials) mac(keys v1alpha1.SharedSecret, suite pkicmp.MACSuite) (pk
 	if mac.Secret, err = parseEntry(c.protection, keys.SecretKey, text); err != nil {
 		return nil, err
 	}
-	return mac, nil
+	return mac, mac.KeepSalt()
 }
 
 // keyPair reads a private key and, from each of the named entries, its certificate and chain.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -67,8 +68,9 @@ func (r *run) adopt(stored *v1alpha1.CMPTransaction) {
 	r.transaction, r.saved, r.unsent, r.keys = stored, stored.Status.DeepCopy(), false, nil
 }
 
+// unsaved compares exactly, which is quick: saved is a copy, not a round trip through the API server.
 func (s *session) unsaved() bool {
-	return s.transaction != nil && (s.saved == nil || !equality.Semantic.DeepEqual(s.saved, &s.transaction.Status))
+	return s.transaction != nil && (s.saved == nil || !reflect.DeepEqual(s.saved, &s.transaction.Status))
 }
 
 // save writes the transaction if it has changed. The Create is the lock, and each Update compares and swaps.

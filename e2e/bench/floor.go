@@ -23,8 +23,8 @@ import (
 const floorWorkers = 128
 
 // floor drains with a signer that makes the product's three writes, of the same size and under the same
-// account, and waits out two messages. It speaks no CMP, reads no Secret and records no Event.
-func (l *lab) floor(n int, namespace string, ca *authority, latency time.Duration) float64 {
+// account, and waits out two messages, so many at once. It speaks no CMP, reads no Secret and records no Event.
+func (l *lab) floor(n int, namespace string, ca *authority, latency time.Duration, exchanges int) float64 {
 	config, err := l.ServiceAccountConfig(l.ctx, sandbox.Namespace, l.Controller.ServiceAccount())
 	must(err)
 	api, err := harness.NewClient(config)
@@ -34,12 +34,18 @@ func (l *lab) floor(n int, namespace string, ca *authority, latency time.Duratio
 	// Any controller hears of its own writes.
 	echo := l.awaitIssued(n)
 
+	line := make(chan struct{}, exchanges)
+	exchange := func() {
+		line <- struct{}{}
+		time.Sleep(latency)
+		<-line
+	}
 	var workers errgroup.Group
 	workers.SetLimit(floorWorkers)
 	rate := l.drain(n, l.awaitIssued, func() {
 		for i := range list.Items {
 			if request := &list.Items[i]; len(request.Status.Certificate) == 0 {
-				workers.Go(func() error { return pretend(l.ctx, api, request, ca, latency) })
+				workers.Go(func() error { return pretend(l.ctx, api, request, ca, exchange) })
 			}
 		}
 		must(workers.Wait())
@@ -48,7 +54,7 @@ func (l *lab) floor(n int, namespace string, ca *authority, latency time.Duratio
 	return rate
 }
 
-func pretend(ctx context.Context, api client.Client, request *cmapi.CertificateRequest, ca *authority, latency time.Duration) error {
+func pretend(ctx context.Context, api client.Client, request *cmapi.CertificateRequest, ca *authority, exchange func()) error {
 	transaction := &v1alpha1.CMPTransaction{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: request.Namespace, Name: string(request.UID),
@@ -69,7 +75,7 @@ func pretend(ctx context.Context, api client.Client, request *cmapi.CertificateR
 	if err := api.Create(ctx, transaction); err != nil {
 		return err
 	}
-	time.Sleep(latency)
+	exchange()
 
 	status, chain := &transaction.Status, ca.client.Chain
 	status.Phase, status.Request, status.PeerNonce, status.SerialNumber = v1alpha1.PhaseIssued, nil, pkicmp.NewNonce(), status.TransactionID
@@ -78,7 +84,7 @@ func pretend(ctx context.Context, api client.Client, request *cmapi.CertificateR
 	if err := api.Update(ctx, transaction); err != nil {
 		return err
 	}
-	time.Sleep(latency)
+	exchange()
 
 	request.ManagedFields = nil
 	request.Status.Certificate, request.Status.CA = ca.client.ChainPEM(), testca.PEM(ca.client.Root)

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 	"github.com/cmp-issuer/cmp-issuer/e2e/harness"
 	"github.com/cmp-issuer/cmp-issuer/e2e/testca"
 )
@@ -23,21 +24,30 @@ func (l *lab) batch(n int, namespaces []string, args ...string) result {
 func (l *lab) warmUp(namespaces []string) { l.batch(*requests/2, namespaces) }
 
 func againstFloor(l *lab) {
+	const defaultLimit = 64
 	ca := l.serveCA(testca.ECDSA, testca.HTTP)
-	tenant := l.tenants(1, ca)
-	l.warmUp(tenant)
-	out := newTable("a message\tproduct\tfloor\tone worker\tof the floor\tof one worker")
-	for _, latency := range []time.Duration{0, 50 * time.Millisecond, 200 * time.Millisecond} {
-		ca.Configure(func(b *testca.Behavior) { b.Latency = latency })
+	usual := l.tenants(1, ca)
+	unlimited := l.tenants(1, ca, func(spec *v1alpha1.IssuerSpec) { spec.Endpoint.MaxConcurrentRequests = new(int32(floorWorkers)) })
+	l.warmUp(usual)
+	out := newTable("a message\texchanges at once\tproduct\tfloor\tone worker\tof the floor\tof one worker")
+	for _, row := range []struct {
+		latency time.Duration
+		limit   int
+		tenant  []string
+	}{
+		{0, defaultLimit, usual}, {50 * time.Millisecond, defaultLimit, usual}, {200 * time.Millisecond, defaultLimit, usual},
+		{200 * time.Millisecond, floorWorkers, unlimited},
+	} {
+		ca.Configure(func(b *testca.Behavior) { b.Latency = row.latency })
 		var product, floor []float64
 		for range *rounds {
-			product = append(product, l.batch(*requests, tenant).rate)
-			l.queueRequests(*requests, tenant, testca.ECDSA)
-			floor = append(floor, l.floor(*requests, tenant[0], ca, latency))
+			product = append(product, l.batch(*requests, row.tenant).rate)
+			l.queueRequests(*requests, row.tenant, testca.ECDSA)
+			floor = append(floor, l.floor(*requests, row.tenant[0], ca, row.latency, row.limit))
 		}
 		// About five seconds' worth.
-		single := l.batch(min(*requests, int(5*time.Second/(2*latency+10*time.Millisecond))), tenant, "--workers=1").rate
-		out.row("%v\t%.0f/s\t%.0f/s\t%.1f/s\t%.0f%%\t%.1fx", latency, median(product), median(floor), single,
+		single := l.batch(min(*requests, int(5*time.Second/(2*row.latency+10*time.Millisecond))), row.tenant, "--workers=1").rate
+		out.row("%v\t%d\t%.0f/s\t%.0f/s\t%.1f/s\t%.0f%%\t%.1fx", row.latency, row.limit, median(product), median(floor), single,
 			100*median(product)/median(floor), median(product)/single)
 	}
 	out.print()
