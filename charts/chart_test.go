@@ -166,6 +166,7 @@ func TestControllerPod(t *testing.T) {
 	if want := []corev1.EnvVar{
 		{Name: "HTTPS_PROXY", Value: "http://proxy.example.com:3128"},
 		{Name: "NO_PROXY", Value: ".example.com,$(KUBERNETES_SERVICE_HOST)"},
+		{Name: "GOGC", Value: "75"},
 		{Name: "GOMEMLIMIT", Value: "400MiB"},
 	}; !slices.Equal(container.Env, want) {
 		t.Errorf("the environment is %v", container.Env)
@@ -175,10 +176,10 @@ func TestControllerPod(t *testing.T) {
 		t.Errorf("values are missing from %+v", pod)
 	}
 
-	if env := renderUsual(t, "").pod(t, "controller").Containers[0].Env; len(env) != 1 || env[0].ValueFrom.ResourceFieldRef.Resource != "limits.memory" {
+	if env := renderUsual(t, "").pod(t, "controller").Containers[0].Env; len(env) != 2 || env[1].ValueFrom.ResourceFieldRef.Resource != "limits.memory" {
 		t.Errorf("with a memory limit the environment is %v", env)
 	}
-	if env := renderUsual(t, "controller: {resources: {limits: null}}").pod(t, "controller").Containers[0].Env; len(env) != 0 {
+	if env := renderUsual(t, "controller: {resources: {limits: null}}").pod(t, "controller").Containers[0].Env; len(env) != 1 {
 		t.Errorf("with no memory limit the environment is %v", env)
 	}
 }

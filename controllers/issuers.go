@@ -96,7 +96,7 @@ func (r *issuerReconciler) refresh(ctx context.Context, key client.ObjectKey, _ 
 		} else if err != nil {
 			return 0, client.IgnoreNotFound(err)
 		}
-		r.announce(issuer, before)
+		r.announce(ctx, issuer, before)
 	}
 	return nextRefresh(issuer.GetStatus()), nil
 }
@@ -163,7 +163,7 @@ func setObserved(issuer v1alpha1.Issuer, seen signer.Observation) {
 }
 
 // announce records an Event for each new trouble, and for recovery from it.
-func (r *issuerReconciler) announce(issuer v1alpha1.Issuer, before *v1alpha1.IssuerStatus) {
+func (r *issuerReconciler) announce(ctx context.Context, issuer v1alpha1.Issuer, before *v1alpha1.IssuerStatus) {
 	troubled := func(condition *metav1.Condition) bool {
 		if condition != nil && condition.Type == v1alpha1.ConditionLifetimesCapped {
 			return condition.Status == metav1.ConditionTrue
@@ -173,7 +173,7 @@ func (r *issuerReconciler) announce(issuer v1alpha1.Issuer, before *v1alpha1.Iss
 	for _, now := range issuer.GetStatus().Conditions {
 		old := meta.FindStatusCondition(before.Conditions, now.Type)
 		if (troubled(&now) || troubled(old)) && now.Status != metav1.ConditionUnknown && (old == nil || old.Message != now.Message) {
-			r.tell(issuer, signer.Note{Reason: signer.Reason(now.Reason), Message: now.Message, Warning: troubled(&now)})
+			r.tell(ctx, issuer, signer.Note{Reason: signer.Reason(now.Reason), Message: now.Message, Warning: troubled(&now)})
 		}
 	}
 }

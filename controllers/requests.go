@@ -55,6 +55,8 @@ type requestReconciler[R client.Object] struct {
 type memory struct {
 	uid     types.UID
 	cleared bool
+	// finished is true from the write of the final outcome until the cache shows it.
+	finished bool
 	// outdated is the resourceVersion that our last write replaced, which the cache may still hold.
 	outdated string
 	// told is the last Problem reported.
@@ -128,7 +130,7 @@ func (r *requestReconciler[R]) serve(ctx context.Context, key client.ObjectKey, 
 		return 0, client.IgnoreNotFound(err)
 	}
 	memory := r.recall(key, object.GetUID())
-	if memory.outdated == object.GetResourceVersion() {
+	if memory.finished || memory.outdated == object.GetResourceVersion() {
 		return 0, nil // Our own write is on its way to the cache, and will bring us back.
 	}
 
@@ -140,13 +142,17 @@ func (r *requestReconciler[R]) serve(ctx context.Context, key client.ObjectKey, 
 		return 0, err
 	} else {
 		request.Wake, request.Yield = func() { r.queue.Add(key) }, yield
-		request.Notify = func(note signer.Note) { r.notify(object, request, note) }
+		request.Notify = func(note signer.Note) { r.notify(ctx, object, request, note) }
 		if outcome, err = r.signer.Sign(ctx, request); err != nil {
 			return 0, err
 		}
 	}
-	if err := r.report(ctx, object, request, memory, &outcome); err != nil || outcome.Final() {
+	if err := r.report(ctx, object, request, memory, &outcome); err != nil {
 		return 0, err
+	}
+	if memory.finished = outcome.Final(); memory.finished {
+		r.signer.Forget(memory.uid) // Now, because the cache's news will queue behind a whole backlog.
+		return 0, nil
 	}
 	return outcome.RetryAfter, nil
 }
@@ -189,14 +195,14 @@ func (r *requestReconciler[R]) report(ctx context.Context, object R, request *si
 	if problem != nil {
 		memory.told = problem.Error()
 		ordinary := problem.Reason == signer.ReasonWaitingForCA || problem.Reason == signer.ReasonRenewalHeld
-		r.tell(object, signer.Note{Reason: problem.Reason, Message: problem.Message, Warning: !ordinary})
+		r.tell(ctx, object, signer.Note{Reason: problem.Reason, Message: problem.Message, Warning: !ordinary})
 		log.Info("No certificate", "reason", problem.Reason, "detail", problem.Message)
 		return nil
 	}
 	leaf := outcome.Issued.Chain[0]
-	r.tell(object, signer.Note{Reason: "Issued", Message: issuedMessage(outcome)})
+	r.tell(ctx, object, signer.Note{Reason: "Issued", Message: issuedMessage(outcome)})
 	for _, note := range outcome.Issued.Notes {
-		r.notify(object, request, note)
+		r.notify(ctx, object, request, note)
 	}
 	log.Info("Certificate issued", "serial", signer.Serial(leaf), "notAfter", lifetime.Timestamp(leaf.NotAfter))
 	return nil
@@ -232,10 +238,10 @@ func (r *requestReconciler[R]) write(ctx context.Context, object R, memory *memo
 }
 
 // notify tells the request and its Certificate, which is where people look and which outlives it.
-func (r *requestReconciler[R]) notify(object R, request *signer.Request, note signer.Note) {
-	r.tell(object, note)
+func (r *requestReconciler[R]) notify(ctx context.Context, object R, request *signer.Request, note signer.Note) {
+	r.tell(ctx, object, note)
 	if certificate := request.Certificate; certificate != nil && signer.InStep(request.CertificateRequest, certificate) {
-		r.tell(certificate, note)
+		r.tell(ctx, certificate, note)
 	}
 }
 

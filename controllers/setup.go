@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	"k8s.io/utils/clock"
@@ -42,7 +43,11 @@ func (o *Options) Validate() error {
 
 // Setup adds the controllers to a manager that was made with [Options.Cache].
 func Setup(ctx context.Context, manager ctrl.Manager, options Options) error {
-	shared := &cluster{client: manager.GetClient(), live: manager.GetAPIReader(), events: manager.GetEventRecorder("cmp-issuer")}
+	host, err := os.Hostname()
+	if err != nil {
+		return err
+	}
+	shared := &cluster{client: manager.GetClient(), live: manager.GetAPIReader(), instance: host}
 	issuers := newIssuerReconciler(shared)
 	shared.signer = signer.New(signer.Options{
 		Live: shared.live, Writer: shared.client, Clock: clock.RealClock{},

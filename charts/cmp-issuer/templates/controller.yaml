@@ -20,4 +20,6 @@
 {{- $env = append $env (dict "name" "NO_PROXY" "value" (list .noProxy "$(KUBERNETES_SERVICE_HOST)" | compact | join ",")) }}
 {{- end }}
 {{- end }}
+{{- /* The API server sets the pace, so a little CPU is well spent on a smaller heap. */}}
+{{- $env = append $env (dict "name" "GOGC" "value" "75") }}
 {{ include "cmp-issuer.workload" (dict "root" . "component" "controller" "args" $args "env" $env "gracePeriod" (add $drain 15)) }}
