@@ -3,16 +3,28 @@ package main
 import (
 	"context"
 	"encoding/hex"
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"time"
 
 	apiutil "github.com/cert-manager/cert-manager/pkg/api/util"
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	cmmeta "github.com/cert-manager/cert-manager/pkg/apis/meta/v1"
-	"golang.org/x/sync/errgroup"
+	"github.com/go-logr/logr"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/clientcmd"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
+	"github.com/cmp-issuer/cmp-issuer/controllers"
 	"github.com/cmp-issuer/cmp-issuer/e2e/harness"
 	"github.com/cmp-issuer/cmp-issuer/e2e/sandbox"
 	"github.com/cmp-issuer/cmp-issuer/e2e/testca"
@@ -22,39 +34,79 @@ import (
 // floorWorkers is the product's default.
 const floorWorkers = 128
 
-// floor drains with a signer that makes the product's three writes, of the same size and under the same
-// account, and waits out two messages, so many at once. It speaks no CMP, reads no Secret and records no Event.
-func (l *lab) floor(n int, namespace string, ca *authority, latency time.Duration, exchanges int) float64 {
-	config, err := l.ServiceAccountConfig(l.ctx, sandbox.Namespace, l.Controller.ServiceAccount())
-	must(err)
-	api, err := harness.NewClient(config)
-	must(err)
-	var list cmapi.CertificateRequestList
-	must(api.List(l.ctx, &list, client.InNamespace(namespace)))
-	// Any controller hears of its own writes.
-	echo := l.awaitIssued(n)
+// floorVariable makes this program the floor, and holds its floorSettings.
+const floorVariable = "CMP_BENCH_FLOOR"
 
-	line := make(chan struct{}, exchanges)
-	exchange := func() {
-		line <- struct{}{}
-		time.Sleep(latency)
-		<-line
-	}
-	var workers errgroup.Group
-	workers.SetLimit(floorWorkers)
-	rate := l.drain(n, l.awaitIssued, func() {
-		for i := range list.Items {
-			if request := &list.Items[i]; len(request.Status.Certificate) == 0 {
-				workers.Go(func() error { return pretend(l.ctx, api, request, ca, exchange) })
-			}
-		}
-		must(workers.Wait())
-	})
-	echo()
-	return rate
+type floorSettings struct {
+	Kubeconfig string
+	Latency    time.Duration
+	// Exchanges is how many messages are waited out at once.
+	Exchanges int
 }
 
-func pretend(ctx context.Context, api client.Client, request *cmapi.CertificateRequest, ca *authority, exchange func()) error {
+// floor drains with a signer that makes the product's three writes, of the same size and under the same
+// account, and waits out two messages. It speaks no CMP, reads no Secret and records no Event.
+// Like the product, it is a process started for the batch that finds its work through an informer.
+func (l *lab) floor(n int, latency time.Duration, exchanges int) float64 {
+	config, err := l.ServiceAccountConfig(l.ctx, sandbox.Namespace, l.Controller.ServiceAccount())
+	must(err)
+	settings := floorSettings{Kubeconfig: filepath.Join(l.Dir, "floor.kubeconfig"), Latency: latency, Exchanges: exchanges}
+	must(sandbox.WriteKubeconfig(settings.Kubeconfig, config, sandbox.Namespace))
+	encoded, err := json.Marshal(settings)
+	must(err)
+	self, err := os.Executable()
+	must(err)
+
+	ctx, stop := context.WithCancel(l.ctx)
+	process := exec.CommandContext(ctx, self)
+	process.Env, process.Stderr = append(os.Environ(), floorVariable+"="+string(encoded)), os.Stderr
+	defer func() {
+		stop()
+		_ = process.Wait() // It was killed.
+	}()
+	return l.drain(n, l.awaitIssued, func() { must(process.Start()) })
+}
+
+// beFloor is the floor's process.
+func beFloor(ctx context.Context, encoded string) error {
+	var settings floorSettings
+	must(json.Unmarshal([]byte(encoded), &settings))
+	config, err := clientcmd.BuildConfigFromFlags("", settings.Kubeconfig)
+	must(err)
+	config.QPS = -1
+	api, err := harness.NewClient(config)
+	must(err)
+	ctrl.SetLogger(logr.Discard())
+	manager, err := ctrl.NewManager(config, ctrl.Options{
+		Scheme: api.Scheme(), Metrics: metricsserver.Options{BindAddress: "0"}, Cache: (&controllers.Options{}).Cache(),
+	})
+	must(err)
+
+	line := make(chan struct{}, settings.Exchanges)
+	exchange := func() {
+		line <- struct{}{}
+		time.Sleep(settings.Latency)
+		<-line
+	}
+	identity := testca.New(testca.Options{}).NewClient("batch-1-1.example.com", testca.ECDSA)
+	open := predicate.NewPredicateFuncs(func(request client.Object) bool { return request.(*cmapi.CertificateRequest).Spec.Request != nil })
+	must(ctrl.NewControllerManagedBy(manager).For(&cmapi.CertificateRequest{}, builder.WithPredicates(open)).
+		WithOptions(controller.Options{MaxConcurrentReconciles: floorWorkers}).
+		Complete(reconcile.AsReconciler(manager.GetClient(), pretender{api, identity, exchange})))
+	return manager.Start(ctx)
+}
+
+type pretender struct {
+	api      client.Client
+	identity *testca.Identity
+	exchange func()
+}
+
+func (p pretender) Reconcile(ctx context.Context, request *cmapi.CertificateRequest) (ctrl.Result, error) {
+	return ctrl.Result{}, p.pretend(ctx, request)
+}
+
+func (p pretender) pretend(ctx context.Context, request *cmapi.CertificateRequest) error {
 	transaction := &v1alpha1.CMPTransaction{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: request.Namespace, Name: string(request.UID),
@@ -68,26 +120,25 @@ func pretend(ctx context.Context, api client.Client, request *cmapi.CertificateR
 			Operation:  v1alpha1.OperationP10CR,
 		},
 		Status: v1alpha1.TransactionStatus{
-			Phase: v1alpha1.PhaseSent, TransactionID: hex.EncodeToString(pkicmp.NewNonce()), URL: ca.server.URL(),
+			Phase: v1alpha1.PhaseSent, TransactionID: hex.EncodeToString(pkicmp.NewNonce()), URL: "http://127.0.0.1:40000/.well-known/cmp",
 			SentAt: new(metav1.Now()), SenderNonce: pkicmp.NewNonce(), Request: request.Spec.Request,
 		},
 	}
-	if err := api.Create(ctx, transaction); err != nil {
+	if err := p.api.Create(ctx, transaction); err != nil {
 		return err
 	}
-	exchange()
+	p.exchange()
 
-	status, chain := &transaction.Status, ca.client.Chain
+	status, chain := &transaction.Status, p.identity.Chain
 	status.Phase, status.Request, status.PeerNonce, status.SerialNumber = v1alpha1.PhaseIssued, nil, pkicmp.NewNonce(), status.TransactionID
-	status.Chain = [][]byte{chain[0].Raw, chain[1].Raw, ca.client.Root.Raw}
+	status.Chain = [][]byte{chain[0].Raw, chain[1].Raw, p.identity.Root.Raw}
 	transaction.ManagedFields = []metav1.ManagedFieldsEntry{{}}
-	if err := api.Update(ctx, transaction); err != nil {
+	if err := p.api.Update(ctx, transaction); err != nil {
 		return err
 	}
-	exchange()
+	p.exchange()
 
-	request.ManagedFields = nil
-	request.Status.Certificate, request.Status.CA = ca.client.ChainPEM(), testca.PEM(ca.client.Root)
+	request.Status.Certificate, request.Status.CA = p.identity.ChainPEM(), testca.PEM(p.identity.Root)
 	apiutil.SetCertificateRequestCondition(request, cmapi.CertificateRequestConditionReady, cmmeta.ConditionTrue, cmapi.CertificateRequestReasonIssued, "Pretended")
-	return api.Status().Update(ctx, request)
+	return p.api.Status().Update(ctx, request)
 }

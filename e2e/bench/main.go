@@ -39,6 +39,12 @@ func main() {
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	if settings := os.Getenv(floorVariable); settings != "" {
+		if err := beFloor(ctx, settings); err != nil {
+			exit(err)
+		}
+		return
+	}
 	ran := false
 	for _, s := range scenarios {
 		if *only != "" && !slices.Contains(strings.Split(*only, ","), s.name) {

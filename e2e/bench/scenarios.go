@@ -43,7 +43,7 @@ func againstFloor(l *lab) {
 		for range *rounds {
 			product = append(product, l.batch(*requests, row.tenant).rate)
 			l.queueRequests(*requests, row.tenant, testca.ECDSA)
-			floor = append(floor, l.floor(*requests, row.tenant[0], ca, row.latency, row.limit))
+			floor = append(floor, l.floor(*requests, row.latency, row.limit))
 		}
 		// About five seconds' worth.
 		single := l.batch(min(*requests, int(5*time.Second/(2*row.latency+10*time.Millisecond))), row.tenant, "--workers=1").rate
