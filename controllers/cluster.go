@@ -6,7 +6,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	eventsv1 "k8s.io/api/events/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/record/util"
 	"k8s.io/client-go/tools/reference"
@@ -18,8 +17,7 @@ import (
 	"github.com/cmp-issuer/cmp-issuer/signer"
 )
 
-// The API server refuses an Event with more.
-const maxNoteLength, maxInstanceLength = 1024, 128
+const maxEventLength = 1024
 
 // cluster is what the reconcilers share.
 type cluster struct {
@@ -27,27 +25,25 @@ type cluster struct {
 	client client.Client
 	live   client.Reader
 	signer *signer.Signer
-	// instance names this replica.
-	instance string
 }
 
 // tell records an Event. client-go's recorder would keep each for six minutes, which a mass renewal
 // turns into tens of megabytes, and would drop the last ones at shutdown.
 func (c *cluster) tell(ctx context.Context, object client.Object, note signer.Note) {
 	now := time.Now()
-	event := &eventsv1.Event{
+	event := &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: cmp.Or(object.GetNamespace(), metav1.NamespaceDefault), Name: util.GenerateEventName(object.GetName(), now.UnixNano()),
 		},
-		EventTime: metav1.NewMicroTime(now), ReportingController: "cmp-issuer", ReportingInstance: pkicmp.Plain(c.instance, maxInstanceLength),
-		Type: corev1.EventTypeNormal, Action: "Issue", Reason: string(note.Reason), Note: pkicmp.Plain(note.Message, maxNoteLength),
+		Source: corev1.EventSource{Component: "cmp-issuer"}, FirstTimestamp: metav1.NewTime(now), LastTimestamp: metav1.NewTime(now), Count: 1,
+		Type: corev1.EventTypeNormal, Reason: string(note.Reason), Message: pkicmp.Plain(note.Message, maxEventLength),
 	}
 	if note.Warning {
 		event.Type = corev1.EventTypeWarning
 	}
 	regarding, err := reference.GetReference(c.client.Scheme(), object)
 	if err == nil {
-		event.Regarding = *regarding
+		event.InvolvedObject = *regarding
 		err = retry.OnError(signer.WriteBackoff, signer.Transient, func() error { return c.client.Create(ctx, event) })
 	}
 	if client.IgnoreAlreadyExists(err) != nil {

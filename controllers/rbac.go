@@ -13,7 +13,7 @@ package controllers
 // +kubebuilder:rbac:groups=certificates.k8s.io,resources=signers,resourceNames=cmpissuers.cmp-issuer.io/*;cmpclusterissuers.cmp-issuer.io/*,verbs=sign
 // +kubebuilder:rbac:groups=authorization.k8s.io,resources=subjectaccessreviews,verbs=create
 // +kubebuilder:rbac:groups=authentication.k8s.io,resources=tokenreviews,verbs=create
-// +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create
+// +kubebuilder:rbac:groups="",resources=events,verbs=create
 
 // Leader election.
 // +kubebuilder:rbac:namespace=cmp-issuer-system,groups=coordination.k8s.io,resources=leases,verbs=create

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"time"
 
 	"k8s.io/utils/clock"
@@ -43,11 +42,7 @@ func (o *Options) Validate() error {
 
 // Setup adds the controllers to a manager that was made with [Options.Cache].
 func Setup(ctx context.Context, manager ctrl.Manager, options Options) error {
-	host, err := os.Hostname()
-	if err != nil {
-		return err
-	}
-	shared := &cluster{client: manager.GetClient(), live: manager.GetAPIReader(), instance: host}
+	shared := &cluster{client: manager.GetClient(), live: manager.GetAPIReader()}
 	issuers := newIssuerReconciler(shared)
 	shared.signer = signer.New(signer.Options{
 		Live: shared.live, Writer: shared.client, Clock: clock.RealClock{},

@@ -34,8 +34,8 @@ import (
 // floorWorkers is the product's default.
 const floorWorkers = 128
 
-// floorVariable makes this program the floor, and holds its floorSettings.
-const floorVariable = "CMP_BENCH_FLOOR"
+// floorArgument makes this program the floor. Its floorSettings follow.
+const floorArgument = "be-the-floor"
 
 type floorSettings struct {
 	Kubeconfig string
@@ -47,7 +47,7 @@ type floorSettings struct {
 // floor drains with a signer that makes the product's three writes, of the same size and under the same
 // account, and waits out two messages. It speaks no CMP, reads no Secret and records no Event.
 // Like the product, it is a process started for the batch that finds its work through an informer.
-func (l *lab) floor(n int, latency time.Duration, exchanges int) float64 {
+func (l *lab) floor(n int, latency time.Duration, exchanges int) result {
 	config, err := l.ServiceAccountConfig(l.ctx, sandbox.Namespace, l.Controller.ServiceAccount())
 	must(err)
 	settings := floorSettings{Kubeconfig: filepath.Join(l.Dir, "floor.kubeconfig"), Latency: latency, Exchanges: exchanges}
@@ -58,8 +58,8 @@ func (l *lab) floor(n int, latency time.Duration, exchanges int) float64 {
 	must(err)
 
 	ctx, stop := context.WithCancel(l.ctx)
-	process := exec.CommandContext(ctx, self)
-	process.Env, process.Stderr = append(os.Environ(), floorVariable+"="+string(encoded)), os.Stderr
+	process := exec.CommandContext(ctx, self, floorArgument, string(encoded))
+	process.Stderr = os.Stderr
 	defer func() {
 		stop()
 		_ = process.Wait() // It was killed.

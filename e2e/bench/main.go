@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -39,8 +40,8 @@ func main() {
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	if settings := os.Getenv(floorVariable); settings != "" {
-		if err := beFloor(ctx, settings); err != nil {
+	if flag.Arg(0) == floorArgument {
+		if err := beFloor(ctx, flag.Arg(1)); err != nil {
 			exit(err)
 		}
 		return
@@ -79,6 +80,8 @@ func (t table) row(format string, args ...any) { fmt.Fprintf(t, "  "+format+"\n"
 
 func (t table) print() { _ = t.Flush() }
 
-func median(values []float64) float64 {
-	return slices.Sorted(slices.Values(values))[len(values)/2]
+// medianOf returns the batch with the median rate.
+func medianOf(batches []result) result {
+	slices.SortFunc(batches, func(a, b result) int { return cmp.Compare(a.rate, b.rate) })
+	return batches[len(batches)/2]
 }

@@ -11,8 +11,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"strconv"
-	"strings"
 	"time"
 
 	apiutil "github.com/cert-manager/cert-manager/pkg/api/util"
@@ -80,22 +78,26 @@ func (l *lab) awaitRevision(n, revision int) func() time.Time {
 	})
 }
 
-// result is one batch.
+// result is one batch, from its first transaction to its last certificate.
 type result struct {
-	// rate is certificates a second, from the first transaction to the last certificate.
+	// rate is certificates a second, and cpu is for one.
 	rate float64
-	// cpu is the controller's, in milliseconds a certificate, start-up included.
-	cpu float64
+	cpu  cpu
 	// peakMiB is the controller's peak resident memory.
 	peakMiB float64
 }
 
 // drain times how a signer, started by start, works off n queued requests.
-func (l *lab) drain(n int, await func(int) func() time.Time, start func()) float64 {
-	first := awaitObjects(l, &v1alpha1.CMPTransactionList{}, 1, func(*v1alpha1.CMPTransaction) bool { return true })
+func (l *lab) drain(n int, await func(int) func() time.Time, start func()) result {
+	var before cpu
+	first := awaitObjects(l, &v1alpha1.CMPTransactionList{}, 1, func(*v1alpha1.CMPTransaction) bool {
+		before = cpuSoFar()
+		return true
+	})
 	last := await(n)
 	start()
-	return float64(n) / last().Sub(first()).Seconds()
+	took := last().Sub(first())
+	return result{rate: float64(n) / took.Seconds(), cpu: cpuSoFar().each(before, n)}
 }
 
 // product drains with the controller, and then stops it.
@@ -104,13 +106,13 @@ func (l *lab) product(n int, await func(int) func() time.Time, args ...string) r
 	if *profiles != "" {
 		args = append(args, "--pprof-address="+pprofAddress)
 	}
-	r := result{rate: l.drain(n, await, func() {
+	r := l.drain(n, await, func() {
 		must(l.Controller.Start(l.ctx, sandbox.WithArgs(args...)))
 		if *profiles != "" {
 			profiled = l.profile()
 		}
-	})}
-	r.cpu, r.peakMiB = l.controllerCPU()/float64(n), l.controllerMiB("VmHWM")
+	})
+	r.peakMiB = peakMiB(l.Controller.PID())
 	profiled()
 	l.settle()
 	l.Controller.Kill()
@@ -146,30 +148,6 @@ func (l *lab) settle() {
 		}
 		before = now
 	}
-}
-
-func (l *lab) procFile(name string) string {
-	data, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", l.Controller.PID(), name))
-	must(err)
-	return string(data)
-}
-
-func number(text string) float64 {
-	value, err := strconv.ParseFloat(text, 64)
-	must(err)
-	return value
-}
-
-// controllerCPU is in milliseconds.
-func (l *lab) controllerCPU() float64 {
-	const user, system, millisecondsPerTick = 13, 14, 10
-	fields := strings.Fields(l.procFile("stat"))
-	return (number(fields[user]) + number(fields[system])) * millisecondsPerTick
-}
-
-func (l *lab) controllerMiB(field string) float64 {
-	_, rest, _ := strings.Cut(l.procFile("status"), field+":")
-	return number(strings.Fields(rest)[0]) / 1024
 }
 
 // writes are the API server's own counts, refused writes included.

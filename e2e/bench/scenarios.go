@@ -30,6 +30,7 @@ func againstFloor(l *lab) {
 	unlimited := l.tenants(1, ca, func(spec *v1alpha1.IssuerSpec) { spec.Endpoint.MaxConcurrentRequests = new(int32(floorWorkers)) })
 	l.warmUp(usual)
 	out := newTable("a message\texchanges at once\tproduct\tfloor\tone worker\tof the floor\tof one worker")
+	spent := newTable("CPU a certificate at 0s\tsigner\ttest CA and stopwatch\tAPI server, etcd and the rest")
 	for _, row := range []struct {
 		latency time.Duration
 		limit   int
@@ -39,18 +40,24 @@ func againstFloor(l *lab) {
 		{200 * time.Millisecond, floorWorkers, unlimited},
 	} {
 		ca.Configure(func(b *testca.Behavior) { b.Latency = row.latency })
-		var product, floor []float64
+		var products, floors []result
 		for range *rounds {
-			product = append(product, l.batch(*requests, row.tenant).rate)
+			products = append(products, l.batch(*requests, row.tenant))
 			l.queueRequests(*requests, row.tenant, testca.ECDSA)
-			floor = append(floor, l.floor(*requests, row.latency, row.limit))
+			floors = append(floors, l.floor(*requests, row.latency, row.limit))
 		}
+		product, floor := medianOf(products), medianOf(floors)
 		// About five seconds' worth.
 		single := l.batch(min(*requests, int(5*time.Second/(2*row.latency+10*time.Millisecond))), row.tenant, "--workers=1").rate
-		out.row("%v\t%d\t%.0f/s\t%.0f/s\t%.1f/s\t%.0f%%\t%.1fx", row.latency, row.limit, median(product), median(floor), single,
-			100*median(product)/median(floor), median(product)/single)
+		out.row("%v\t%d\t%.0f/s\t%.0f/s\t%.1f/s\t%.0f%%\t%.1fx", row.latency, row.limit, product.rate, floor.rate, single,
+			100*product.rate/floor.rate, product.rate/single)
+		if row.latency == 0 {
+			spent.row("product\t%.1f ms\t%.1f ms\t%.1f ms", product.cpu.signer, product.cpu.bench, product.cpu.cluster)
+			spent.row("floor\t%.1f ms\t%.1f ms\t%.1f ms", floor.cpu.signer, floor.cpu.bench, floor.cpu.cluster)
+		}
 	}
 	out.print()
+	spent.print()
 }
 
 // operations has cert-manager make the requests, so that the keys are where KUR and IR look for them,
@@ -80,15 +87,15 @@ func operations(l *lab) {
 
 	out := newTable("operation\trate\tof P10CR\tcontroller CPU")
 	for i, r := range []result{p10cr, ir, kur} {
-		out.row("%s\t%.0f/s\t%.0f%%\t%.1f ms", []string{"P10CR", "IR", "KUR"}[i], r.rate, 100*r.rate/p10cr.rate, r.cpu)
+		out.row("%s\t%.0f/s\t%.0f%%\t%.1f ms", []string{"P10CR", "IR", "KUR"}[i], r.rate, 100*r.rate/p10cr.rate, r.cpu.signer)
 	}
 	must(l.CertManager.StartControllers(l.ctx))
 	must(l.Controller.Start(l.ctx))
 	for i, trigger := range []func(){func() { l.createCertificates(n, whole) }, func() { l.renewCertificates(whole) }} {
-		stored, began, cpu := l.awaitRevision(n, i+1), time.Now(), l.controllerCPU()
+		stored, began, before := l.awaitRevision(n, i+1), time.Now(), cpuSoFar()
 		trigger()
 		rate := float64(n) / stored().Sub(began).Seconds()
-		out.row("whole Certificates by %s\t%.0f/s\t%.0f%%\t%.1f ms", []string{"IR", "KUR"}[i], rate, 100*rate/p10cr.rate, (l.controllerCPU()-cpu)/float64(n))
+		out.row("whole Certificates by %s\t%.0f/s\t%.0f%%\t%.1f ms", []string{"IR", "KUR"}[i], rate, 100*rate/p10cr.rate, cpuSoFar().each(before, n).signer)
 		l.settle()
 	}
 	out.print()
@@ -128,7 +135,7 @@ func variants(l *lab) {
 		if first == 0 {
 			first = r.rate
 		}
-		out.row("%s\t%.0f/s\t%.0f%%\t%.1f ms\t%.2f\t%.2f", v.name, r.rate, 100*r.rate/first, r.cpu,
+		out.row("%s\t%.0f/s\t%.0f%%\t%.1f ms\t%.2f\t%.2f", v.name, r.rate, 100*r.rate/first, r.cpu.signer,
 			(made.transactions+made.requests)/float64(n), made.events/float64(n))
 	}
 	out.print()
@@ -155,7 +162,7 @@ func idleLatency(l *lab) {
 			took = append(took, issued().Sub(began).Seconds()*1000)
 		}
 		slices.Sort(took)
-		out.row("%s\t%.1f ms\t%.1f ms\t%.1f ms", row.name, median(took), took[len(took)*9/10], slices.Max(took))
+		out.row("%s\t%.1f ms\t%.1f ms\t%.1f ms", row.name, took[len(took)/2], took[len(took)*9/10], slices.Max(took))
 	}
 	out.print()
 }
@@ -167,11 +174,11 @@ func besideHungCA(l *lab) {
 	hungCA.Configure(func(b *testca.Behavior) { b.Before = (*testca.Exchange).Hang })
 	l.warmUp(healthy)
 	rate := func() float64 {
-		var rates []float64
+		var batches []result
 		for range *rounds {
-			rates = append(rates, l.batch(*requests, healthy).rate)
+			batches = append(batches, l.batch(*requests, healthy))
 		}
-		return median(rates)
+		return medianOf(batches).rate
 	}
 	alone := rate()
 	l.queueRequests(2**requests, hung, testca.ECDSA)
@@ -187,7 +194,7 @@ func fleet(l *lab) {
 	out := newTable("requests\trate\tcontroller CPU\tpeak memory")
 	for _, n := range []int{*requests, 10 * *requests} {
 		r := l.batch(n, tenants)
-		out.row("%d\t%.0f/s\t%.1f ms\t%.0f MiB", n, r.rate, r.cpu, r.peakMiB)
+		out.row("%d\t%.0f/s\t%.1f ms\t%.0f MiB", n, r.rate, r.cpu.signer, r.peakMiB)
 	}
 	out.print()
 
@@ -197,7 +204,7 @@ func fleet(l *lab) {
 		must(l.Controller.Start(l.ctx))
 		time.Sleep(10 * time.Second)
 		made := l.countWrites().since(before)
-		out.row("%s\t%.0f MiB\t%.0f", name, l.controllerMiB("VmHWM"), made.transactions+made.requests+made.issuers+made.events)
+		out.row("%s\t%.0f MiB\t%.0f", name, peakMiB(l.Controller.PID()), made.transactions+made.requests+made.issuers+made.events)
 		l.Controller.Kill()
 	}
 	must(l.Controller.Start(l.ctx)) // The last batch's issuers may still owe a status write.

@@ -31,7 +31,7 @@ func (x *Exchange) Reply(body pkicmp.Body) {
 
 	if x.answersWithMAC() {
 		suite := cmp.Or(b.AnswerSuite, new(must(x.Request.MACSuite())))
-		x.Protect(&pkicmp.MAC{Suite: *suite, Reference: []byte(b.Reference), Secret: []byte(b.Password)})
+		x.Protect(x.ca.macFor(macSettings{*suite, b.Reference, b.Password}))
 	} else {
 		x.sign()
 	}
@@ -113,3 +113,20 @@ type refusal struct {
 }
 
 func refuse(failInfo pkicmp.FailInfo, text string) *refusal { return &refusal{failInfo, text} }
+
+type macSettings struct {
+	suite               pkicmp.MACSuite
+	reference, password string
+}
+
+// macFor derives each key once, since the CA shares its cores with what the benchmarks time.
+func (ca *CA) macFor(settings macSettings) *pkicmp.MAC {
+	ca.mu.Lock()
+	defer ca.mu.Unlock()
+	if ca.macs[settings] == nil {
+		mac := &pkicmp.MAC{Suite: settings.suite, Reference: []byte(settings.reference), Secret: []byte(settings.password)}
+		_ = mac.KeepSalt() // A suite that is over a limit fails again when it is used.
+		ca.macs[settings] = mac
+	}
+	return ca.macs[settings]
+}

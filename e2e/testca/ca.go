@@ -52,6 +52,7 @@ type CA struct {
 	behavior             Behavior
 	roots, intermediates []*Identity // The current one is last.
 	transactions         map[string]*transaction
+	macs                 map[macSettings]*pkicmp.MAC
 	enrolledSubjects     map[string]bool
 	rateWindow           time.Time
 	rateUsed             int
@@ -61,11 +62,11 @@ type CA struct {
 func New(options Options) *CA {
 	options.Name = cmp.Or(options.Name, "Test")
 	ca := &CA{
-		Ledger:           newLedger(),
-		options:          options,
-		tls:              sync.OnceValue(newTLSIdentities),
-		behavior:         defaultBehavior(),
-		transactions:     map[string]*transaction{},
+		Ledger:       newLedger(),
+		options:      options,
+		tls:          sync.OnceValue(newTLSIdentities),
+		behavior:     defaultBehavior(),
+		transactions: map[string]*transaction{}, macs: map[macSettings]*pkicmp.MAC{},
 		enrolledSubjects: map[string]bool{},
 	}
 	ca.RotateRoot(cmp.Or(options.RootLifetime, 10*year), cmp.Or(options.IntermediateLifetime, 5*year))

@@ -5,6 +5,12 @@ metadata:
   name: cmp-issuer-controller
 rules:
 - apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+- apiGroups:
   - authentication.k8s.io
   resources:
   - tokenreviews
@@ -79,12 +85,6 @@ rules:
   - create
   - get
   - update
-- apiGroups:
-  - events.k8s.io
-  resources:
-  - events
-  verbs:
-  - create
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
