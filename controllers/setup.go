@@ -40,9 +40,19 @@ func (o *Options) Validate() error {
 	return nil
 }
 
+// cluster is what the reconcilers share.
+type cluster struct {
+	*recorder
+	// client reads from the cache, live from the API server.
+	client client.Client
+	live   client.Reader
+	signer *signer.Signer
+}
+
 // Setup adds the controllers to a manager that was made with [Options.Cache].
 func Setup(ctx context.Context, manager ctrl.Manager, options Options) error {
-	shared := &cluster{client: manager.GetClient(), live: manager.GetAPIReader()}
+	events := &recorder{writer: manager.GetClient(), backlog: make(chan *event, maxEventBacklog)}
+	shared := &cluster{recorder: events, client: manager.GetClient(), live: manager.GetAPIReader()}
 	issuers := newIssuerReconciler(shared)
 	shared.signer = signer.New(signer.Options{
 		Live: shared.live, Writer: shared.client, Clock: clock.RealClock{},
@@ -53,6 +63,7 @@ func Setup(ctx context.Context, manager ctrl.Manager, options Options) error {
 		OnObservation: func(issuer client.ObjectKey) { issuers.queue.AddAfter(issuer, time.Second) },
 	})
 	return errors.Join(
+		manager.Add(events),
 		metrics.Registry.Register(shared.signer),
 		issuers.setup(ctx, manager),
 		setupCertificateRequests(ctx, manager, shared, options),

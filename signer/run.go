@@ -94,12 +94,13 @@ func (r *run) open(ctx context.Context) error {
 	if err != nil {
 		r.transaction = nil
 		// What stops a new transaction need not stop one that an earlier process began.
-		if ReasonOf(err) == "" || r.outcome.Problem != nil && r.outcome.Problem.Reason == ReasonOf(err) {
+		if ReasonOf(err) == "" || r.noneStored {
 			return err
 		}
 		if found, loadErr := r.load(ctx); found || loadErr != nil {
 			return loadErr
 		}
+		r.noneStored = true
 		return err
 	}
 	if err := r.save(ctx); errors.Is(err, errSuperseded) {

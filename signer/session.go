@@ -23,6 +23,8 @@ type session struct {
 	transaction *v1alpha1.CMPTransaction
 	// saved is the status as the API server has it, or nil if the transaction is yet to be created.
 	saved *v1alpha1.TransactionStatus
+	// noneStored is true once we have looked for an earlier process's transaction and found none.
+	noneStored bool
 	// unsent is true while we know that the transaction's outstanding message has never left.
 	unsent bool
 	// reusedID is true if the transaction ID was turned away before.

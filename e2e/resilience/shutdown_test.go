@@ -45,6 +45,7 @@ func TestSIGTERMDrainsExchangesInFlight(t *testing.T) {
 			continue
 		}
 		audit(ns, ca, request.CertificateRequest)
+		ns.WaitEvent(request, "Issued")
 	}
 	if sent := len(ca.Ledger.Enrollments()); sent != len(requests) {
 		t.Errorf("the CA saw %d enrollments for %d requests", sent, len(requests))
