@@ -161,5 +161,5 @@ func subjectOf(certificate *x509.Certificate) string {
 
 // Serial is a certificate's serial number as OpenSSL prints it.
 func Serial(certificate *x509.Certificate) string {
-	return fmt.Sprintf("%X", certificate.SerialNumber.Bytes())
+	return pkicmp.Plain(fmt.Sprintf("%X", certificate.SerialNumber.Bytes()), 128)
 }

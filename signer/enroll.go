@@ -49,11 +49,22 @@ func (r *run) arm(ctx context.Context) error {
 	if r.reusedID = next.TransactionID != "" && Reason(status.Reason) != ReasonTurnedAway; !r.reusedID {
 		next.TransactionID = hex.EncodeToString(pkicmp.NewNonce())
 	}
-	if next.Request, err = r.compose(&next, protector); err != nil {
+	request, err := r.compose(&next, protector)
+	if err != nil {
 		return err
 	}
 	*status, r.unsent = next, true
+	*r.outgoing() = request
 	return nil
+}
+
+// outgoing is where the encoded request is kept. Under implicit confirmation it is never sent again, and
+// the transaction is never updated, so storing it would only leave a signed request there for anyone to replay.
+func (r *run) outgoing() *[]byte {
+	if r.status().ImplicitConfirm {
+		return &r.unstored
+	}
+	return &r.status().Request
 }
 
 func (r *run) backupFor(url string) string {
@@ -81,10 +92,10 @@ func (r *run) enroll(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	der, fits := sealStored(status.Request, protector)
+	der, fits := sealStored(*r.outgoing(), protector)
 	if !fits {
 		// Under the same ID and nonce, so that the CA can still tell it for a repeat.
-		status.Request, err = r.compose(status, protector)
+		*r.outgoing(), err = r.compose(status, protector)
 		return err
 	}
 

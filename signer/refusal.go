@@ -96,7 +96,7 @@ func (r *run) passingRefusal(answer *reply, refusal pkicmp.StatusInfo, doubt err
 
 // misspelledRecipient reports whether the CA has since shown us another spelling of the name in the stored request.
 func (r *run) misspelledRecipient() bool {
-	sent, err := pkicmp.Parse(r.status().Request)
+	sent, err := pkicmp.Parse(*r.outgoing())
 	if err != nil {
 		return false
 	}

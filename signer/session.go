@@ -27,6 +27,8 @@ type session struct {
 	noneStored bool
 	// unsent is true while we know that the transaction's outstanding message has never left.
 	unsent bool
+	// unstored is the request under implicit confirmation; see outgoing.
+	unstored []byte
 	// reusedID is true if the transaction ID was turned away before.
 	reusedID bool
 	// fruitless counts towards maxFruitlessSends.

@@ -122,6 +122,7 @@ func (c *crash) arm() {
 		c.temper.apply(b)
 		if c.flow.polled {
 			b.DelayEnrollment, b.DelayConfirmation = 2, 1
+			b.FinalEchoesRequest = c.operation == v1alpha1.OperationIR // Either final nonce must survive a restart.
 		}
 		b.Before = func(x *testca.Exchange) {
 			step := x.Type().String()

@@ -159,6 +159,9 @@ func audit(ns *harness.Namespace, ca *harness.CA, request *cmapi.CertificateRequ
 	transaction := &v1alpha1.CMPTransaction{ObjectMeta: metav1.ObjectMeta{Namespace: ns.Name, Name: string(request.UID)}}
 	ns.Get(transaction)
 	saved := transaction.Status.Chain
+	if len(transaction.Status.Request) > 0 {
+		t.Errorf("%s is finished, but its transaction still holds a request that could be replayed", request.Name)
+	}
 
 	if ready := readyOf(request); ready.Status != cmmeta.ConditionTrue {
 		if len(saved) > 0 {
