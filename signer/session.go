@@ -84,6 +84,7 @@ func (r *run) stillWaiting() *Problem {
 func (r *run) conclude(issued *Issued, problem *Problem) {
 	now := r.now()
 	if problem != nil && problem != r.outcome.Problem {
+		problem = new(*problem) // Our own: the same one may come again, and to other requests too.
 		r.judgedWith, r.retryAt = r.inputsVersion(), problem.until
 		// The endpoint's pause adds nothing to the request's own account of the same trouble.
 		if problem.Quiet = problem.Quiet || r.pausedAt != "" && problem.Reason == r.told; !problem.Quiet {
