@@ -65,6 +65,10 @@ func (r *Request) Decide(decision cmapi.CertificateRequestConditionType) {
 func (r *Request) Ready() cmapi.CertificateRequestCondition {
 	r.ns.T.Helper()
 	r.ns.Get(r.CertificateRequest)
+	return r.readyAsRead()
+}
+
+func (r *Request) readyAsRead() cmapi.CertificateRequestCondition {
 	if ready := apiutil.GetCertificateRequestCondition(r.CertificateRequest, cmapi.CertificateRequestConditionReady); ready != nil {
 		return *ready
 	}
@@ -77,7 +81,11 @@ func (r *Request) Wait(reason string, texts ...string) string {
 	r.ns.T.Helper()
 	var ready cmapi.CertificateRequestCondition
 	r.ns.Eventually(func() error {
-		if ready = r.Ready(); says(ready.Reason, ready.Message, reason, texts) {
+		// cert-manager replaces a request, under the same name, when it finds that it has staged a new key.
+		if err := r.ns.TryGet(r.CertificateRequest); err != nil {
+			return err
+		}
+		if ready = r.readyAsRead(); says(ready.Reason, ready.Message, reason, texts) {
 			return nil
 		}
 		err := fmt.Errorf("request %s is %q: %s; want %q with %q", r.Name, ready.Reason, ready.Message, reason, texts)

@@ -26,7 +26,9 @@ var holdsUntil = regexp.MustCompile(`held until ([0-9T:-]+Z)`)
 // waitHold waits until a revision is delivered as due on arrival, and returns the end of the hold.
 func waitHold(ns *harness.Namespace, certificate *harness.Certificate, revision int, why ...string) time.Time {
 	ns.T.Helper()
-	event := ns.WaitEvent(certificate.Request(revision), "DueOnArrival", append(why, "held until")...)
+	request := certificate.Request(revision)
+	request.WaitIssued()
+	event := ns.WaitEvent(request, "DueOnArrival", append(why, "held until")...)
 	until, err := time.Parse(time.RFC3339, holdsUntil.FindStringSubmatch(event.Message)[1])
 	ns.Must(err)
 	return until
