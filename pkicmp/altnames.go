@@ -14,12 +14,15 @@ import (
 
 var oidSubjectAltName = oid{2, 5, 29, 17}
 
+// IsAltNames reports whether an extension is the subjectAltName.
+func IsAltNames(extension pkix.Extension) bool { return extension.Id.Equal(oidSubjectAltName) }
+
 // AltNames lists the subject alternative names among the extensions as sorted, distinct texts such
 // as "DNS:example.com". Two names have the same text exactly if they mean the same.
 func AltNames(extensions []pkix.Extension) ([]string, error) {
 	var names []string
 	for _, extension := range extensions {
-		if !extension.Id.Equal(oidSubjectAltName) {
+		if !IsAltNames(extension) {
 			continue
 		}
 		s := cryptobyte.String(extension.Value)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/cmp-issuer/cmp-issuer/pkicmp"
+	"github.com/cmp-issuer/cmp-issuer/signer/keyfile"
 )
 
 // Chain returns the chain from a certificate to an anchor in cmpTrust, as of a time. The candidates
@@ -20,7 +21,7 @@ func (a *Authority) Chain(certificate *x509.Certificate, candidates []*x509.Cert
 	leaf.UnhandledCriticalExtensions = nil
 	candidates = slices.Concat(candidates, a.known())
 	chains, err := leaf.Verify(x509.VerifyOptions{
-		Roots: a.roots, Intermediates: poolOf(candidates), CurrentTime: at, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny},
+		Roots: a.roots, Intermediates: keyfile.Pool(candidates), CurrentTime: at, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny},
 	})
 	if err == nil {
 		return slices.MaxFunc(chains, func(a, b []*x509.Certificate) int { return chainEnd(a[1:]).Compare(chainEnd(b[1:])) }), nil
@@ -85,14 +86,6 @@ func chainEnd(chain []*x509.Certificate) (end time.Time) {
 		}
 	}
 	return end
-}
-
-func poolOf(certificates []*x509.Certificate) *x509.CertPool {
-	pool := x509.NewCertPool()
-	for _, certificate := range certificates {
-		pool.AddCert(certificate)
-	}
-	return pool
 }
 
 // parseCandidates skips what it cannot read, since servers send surplus certificates.

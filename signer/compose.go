@@ -2,21 +2,15 @@ package signer
 
 import (
 	"bytes"
-	"crypto/x509/pkix"
-	"encoding/asn1"
-	"encoding/hex"
 	"slices"
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 	"github.com/cmp-issuer/cmp-issuer/pkicmp"
 )
 
-var oidSubjectAltName = asn1.ObjectIdentifier{2, 5, 29, 17}
-
 // compose encodes the request for storage: without its MAC, which would allow guessing the secret offline.
 func (r *run) compose(status *v1alpha1.TransactionStatus, protector pkicmp.Protector) ([]byte, error) {
-	id, _ := hex.DecodeString(status.TransactionID)
-	message := pkicmp.Message{Header: r.authority.header(id, status.SenderNonce, r.now())}
+	message := pkicmp.Message{Header: r.authority.header(transactionID(status), status.SenderNonce, r.now())}
 	if status.ImplicitConfirm {
 		message.Header.GeneralInfo = append(message.Header.GeneralInfo, pkicmp.ImplicitConfirmInfo())
 	}
@@ -74,9 +68,8 @@ func (r *run) requestBody() (pkicmp.Body, error) {
 		request.Template.Subject = current.RawSubject
 		// And the same SANs, if the CA has copied the common name into them.
 		if certified, _ := identityOf(current); !slices.Equal(certified.altNames, r.csr.altNames) {
-			isSAN := func(e pkix.Extension) bool { return e.Id.Equal(oidSubjectAltName) }
-			if i := slices.IndexFunc(current.Extensions, isSAN); i >= 0 {
-				request.Template.Extensions = append(slices.DeleteFunc(slices.Clone(r.csr.Extensions), isSAN), current.Extensions[i])
+			if i := slices.IndexFunc(current.Extensions, pkicmp.IsAltNames); i >= 0 {
+				request.Template.Extensions = append(slices.DeleteFunc(slices.Clone(r.csr.Extensions), pkicmp.IsAltNames), current.Extensions[i])
 			}
 		}
 	}

@@ -103,7 +103,7 @@ func (c *credentials) authority(spec *v1alpha1.IssuerSpec) (a *Authority, err er
 	if a.Anchors, err = parseEntry(c.trust, spec.CMPTrust.CASecretRef.Key, keyfile.Certificates); err != nil {
 		return nil, err
 	}
-	a.roots = poolOf(a.Anchors)
+	a.roots = keyfile.Pool(a.Anchors)
 	if c.responders != nil {
 		if a.responders, err = parseEntry(c.responders, spec.CMPTrust.SignerCertificatesSecretRef.Key, keyfile.Certificates); err != nil {
 			return nil, err
@@ -206,7 +206,7 @@ func (c *credentials) connect(a *Authority) error {
 		if err != nil {
 			return err
 		}
-		config.RootCAs, pool = poolOf(anchors), pool+"/"+key
+		config.RootCAs, pool = keyfile.Pool(anchors), pool+"/"+key
 	}
 	if c.tlsClient != nil {
 		pair, err := keyPair(c.tlsClient, corev1.TLSPrivateKeyKey, corev1.TLSCertKey)

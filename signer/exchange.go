@@ -87,8 +87,8 @@ func (r *run) describe(failure *pkicmp.ExchangeError) *Problem {
 	return pending(ReasonHTTPError, "%v; check the URL's path and the CA's alias", failure)
 }
 
-func (r *run) transactionID() []byte {
-	id, _ := hex.DecodeString(r.status().TransactionID)
+func transactionID(status *v1alpha1.TransactionStatus) []byte {
+	id, _ := hex.DecodeString(status.TransactionID)
 	return id
 }
 
@@ -122,7 +122,7 @@ func (r *run) followUp(ctx context.Context, body pkicmp.Body) (*reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	message := pkicmp.Message{Header: r.authority.header(r.transactionID(), status.SenderNonce, r.now()), Body: body}
+	message := pkicmp.Message{Header: r.authority.header(transactionID(status), status.SenderNonce, r.now()), Body: body}
 	message.Header.RecipNonce = status.PeerNonce
 	if confirm, ok := body.(*pkicmp.CertConfirm); ok {
 		message.Header.Version = confirm.Version()
@@ -145,7 +145,7 @@ func unsealable(err error) *Problem {
 // authenticate verifies an answer to the outstanding message, and remembers who signed it.
 func (r *run) authenticate(ctx context.Context, answer *reply) error {
 	status := r.status()
-	want := expectation{transactionID: r.transactionID(), nonces: [][]byte{status.SenderNonce}, sentWith: answer.sentWith, knownSigner: status.SignerChain}
+	want := expectation{transactionID: transactionID(status), nonces: [][]byte{status.SenderNonce}, sentWith: answer.sentWith, knownSigner: status.SignerChain}
 	if status.Delay != nil {
 		want.nonces = append(want.nonces, status.Delay.RequestNonce)
 	}

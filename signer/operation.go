@@ -7,12 +7,12 @@ import (
 	"time"
 
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
-	"github.com/cert-manager/cert-manager/pkg/util/pki"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 	"github.com/cmp-issuer/cmp-issuer/pkicmp"
+	"github.com/cmp-issuer/cmp-issuer/validation"
 )
 
 // Choice is the operation for a Certificate's next revision.
@@ -28,15 +28,11 @@ type Choice struct {
 // Forecast says how a Certificate would be renewed now, or returns the Problem that would block it.
 // It cannot check the request and the staged key, which do not exist yet.
 func (a *Authority) Forecast(ctx context.Context, reader client.Reader, certificate *cmapi.Certificate, now time.Time) (Choice, error) {
-	template, err := pki.GenerateCSR(certificate, pki.WithUseLiteralSubject(true), pki.WithOtherNames(true))
+	subject, altNames, err := validation.RequestedNames(certificate)
 	if err != nil {
 		return Choice{}, failed(ReasonInvalidRequest, "the Certificate's spec yields no CSR: %s", pkicmp.Plain(err.Error(), 300))
 	}
-	requested := identity{subject: template.RawSubject}
-	if requested.altNames, err = pkicmp.AltNames(template.ExtraExtensions); err != nil {
-		return Choice{}, err
-	}
-	return a.choose(ctx, reader, certificate, requested, now)
+	return a.choose(ctx, reader, certificate, identity{subject, altNames}, now)
 }
 
 // choose reads the current Secret only if renewal is by KUR. With a Problem, the Choice is what it blocks.

@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
-	"github.com/cert-manager/cert-manager/pkg/util/pki"
 	admissionv1 "k8s.io/api/admission/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/ptr"
@@ -19,6 +18,7 @@ import (
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 	"github.com/cmp-issuer/cmp-issuer/pkicmp"
+	"github.com/cmp-issuer/cmp-issuer/validation"
 	"github.com/cmp-issuer/cmp-issuer/webhooks/access"
 )
 
@@ -117,8 +117,8 @@ func changedNamesWarning(protocol *v1alpha1.Protocol, stored, edited *cmapi.Cert
 		stored.Status.Revision == nil || stored.Spec.IssuerRef != edited.Spec.IssuerRef {
 		return nil
 	}
-	oldSubject, oldAltNames, oldErr := requestedNames(stored)
-	subject, altNames, err := requestedNames(edited)
+	oldSubject, oldAltNames, oldErr := validation.RequestedNames(stored)
+	subject, altNames, err := validation.RequestedNames(edited)
 	var changed string
 	switch {
 	case oldErr != nil || err != nil: // cert-manager's own webhook says what is wrong.
@@ -132,16 +132,6 @@ func changedNamesWarning(protocol *v1alpha1.Protocol, stored, edited *cmapi.Cert
 	}
 	return []string{"spec: this edit changes the " + changed + ", and KUR is refused for names other than the current certificate's: " +
 		"create a new Certificate, or set the issuer's spec.protocol.renewalFallback to InitialEnrollment"}
-}
-
-// requestedNames gives the names as cert-manager will put them in the CSR.
-func requestedNames(certificate *cmapi.Certificate) (pkicmp.Name, []string, error) {
-	csr, err := pki.GenerateCSR(certificate, pki.WithUseLiteralSubject(true), pki.WithOtherNames(true))
-	if err != nil {
-		return nil, nil, err
-	}
-	altNames, err := pkicmp.AltNames(csr.ExtraExtensions)
-	return csr.RawSubject, altNames, err
 }
 
 // durationWarning speaks once, when the duration or the issuer is chosen.

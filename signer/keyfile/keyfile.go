@@ -125,6 +125,15 @@ func ChainOf(key crypto.Signer, certificates []*x509.Certificate) ([]*x509.Certi
 	return append(chain, rest...), nil
 }
 
+// Pool holds the certificates, for verification.
+func Pool(certificates []*x509.Certificate) *x509.CertPool {
+	pool := x509.NewCertPool()
+	for _, certificate := range certificates {
+		pool.AddCert(certificate)
+	}
+	return pool
+}
+
 // SameKey reports whether two public keys are the same.
 func SameKey(a, b crypto.PublicKey) bool {
 	key, ok := a.(interface{ Equal(crypto.PublicKey) bool })

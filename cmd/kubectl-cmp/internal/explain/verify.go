@@ -9,6 +9,7 @@ import (
 
 	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/screen"
 	"github.com/cmp-issuer/cmp-issuer/pkicmp"
+	"github.com/cmp-issuer/cmp-issuer/signer/keyfile"
 )
 
 // Trust is a set of anchors, under the name that the user knows it by.
@@ -19,7 +20,7 @@ type Trust struct {
 }
 
 func newTrust(name string, anchors []*x509.Certificate) *Trust {
-	return &Trust{name: name, anchors: anchors, pool: poolOf(anchors)}
+	return &Trust{name: name, anchors: anchors, pool: keyfile.Pool(anchors)}
 }
 
 // verifier differs from the signer's in that it follows a chain as far as it goes, and into the past.
@@ -66,7 +67,7 @@ func (v *verifier) follow(e *Entry, linkByLink bool) {
 	leaf := *e.leaf()
 	leaf.UnhandledCriticalExtensions = nil
 	chains, err := leaf.Verify(x509.VerifyOptions{
-		Roots: trust.pool, Intermediates: poolOf(e.chain[1:]), CurrentTime: nearestValid(e.chain, v.now), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny},
+		Roots: trust.pool, Intermediates: keyfile.Pool(e.chain[1:]), CurrentTime: nearestValid(e.chain, v.now), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny},
 	})
 	anchored := slices.ContainsFunc(e.chain, func(c *x509.Certificate) bool { return slices.ContainsFunc(trust.anchors, c.Equal) })
 	switch {
@@ -151,12 +152,4 @@ func isSelfIssued(certificate *x509.Certificate) bool {
 // isCA includes old roots, which have no extensions to say so.
 func isCA(certificate *x509.Certificate) bool {
 	return certificate.IsCA || certificate.Version < 3 && isSelfIssued(certificate)
-}
-
-func poolOf(certificates []*x509.Certificate) *x509.CertPool {
-	pool := x509.NewCertPool()
-	for _, certificate := range certificates {
-		pool.AddCert(certificate)
-	}
-	return pool
 }
