@@ -6,6 +6,8 @@ SHELL := bash
 
 export CGO_ENABLED := 0
 export PATH := $(CURDIR)/.tools/bin:$(CURDIR)/.tools/conda/bin:$(PATH)
+# Cached findings hold absolute paths, so a shared cache would report another checkout's files.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/golangci-lint-cache
 
 VERSION ?= $(shell git describe --tags --match 'v*' --dirty 2>/dev/null || echo v0.0.0-dev)
 IMAGE ?= ghcr.io/cmp-issuer/cmp-issuer
