@@ -3,7 +3,6 @@ package controllers
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	apiutil "github.com/cert-manager/cert-manager/pkg/api/util"
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
@@ -56,10 +55,7 @@ func (certificateRequests) isOpen(request *cmapi.CertificateRequest) bool {
 }
 
 func (certificateRequests) issuerOf(request *cmapi.CertificateRequest) client.ObjectKey {
-	if ref := request.Spec.IssuerRef; ref.Kind == v1alpha1.ClusterIssuerKind {
-		return client.ObjectKey{Name: ref.Name}
-	}
-	return client.ObjectKey{Namespace: request.Namespace, Name: request.Spec.IssuerRef.Name}
+	return v1alpha1.IssuerKey(request.Spec.IssuerRef.Kind, request.Namespace, request.Spec.IssuerRef.Name)
 }
 
 func (c certificateRequests) prepare(ctx context.Context, request *cmapi.CertificateRequest, _ bool) (*signer.Request, error) {
@@ -70,8 +66,7 @@ func (c certificateRequests) prepare(ctx context.Context, request *cmapi.Certifi
 	}
 	// Said before approval, which such a request never gets.
 	if kind := request.Spec.IssuerRef.Kind; v1alpha1.NewIssuer(kind) == nil {
-		return nil, &signer.Problem{Reason: signer.ReasonIssuerNotFound, Message: fmt.Sprintf(
-			"issuerRef.kind is %s; set it to %s or %s", pkicmp.Quote(kind), v1alpha1.IssuerKind, v1alpha1.ClusterIssuerKind)}
+		return nil, signer.UnknownKind(kind)
 	}
 	if !apiutil.CertificateRequestIsApproved(request) {
 		return nil, nil

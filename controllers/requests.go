@@ -3,7 +3,6 @@ package controllers
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
@@ -164,8 +163,7 @@ func (r *requestReconciler[R]) prepare(ctx context.Context, object R, memory *me
 	// The signer only reads the issuer.
 	err = r.client.Get(ctx, key, request.Issuer, client.UnsafeDisableDeepCopy)
 	if apierrors.IsNotFound(err) {
-		return nil, &signer.Problem{Reason: signer.ReasonIssuerNotFound, Message: fmt.Sprintf(
-			"%s %s does not exist; create it, or correct the name and kind", request.Issuer.IssuerKind(), signer.IssuerLabel(key))}
+		return nil, signer.IssuerNotFound(request.Issuer.IssuerKind(), key)
 	}
 	return request, err
 }

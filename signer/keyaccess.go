@@ -76,8 +76,8 @@ func checkOwnership(request *cmapi.CertificateRequest, certificate *cmapi.Certif
 	}
 	staged := ptr.Deref(certificate.Status.NextPrivateKeySecretName, "")
 	if named := request.Annotations[cmapi.CertificateRequestPrivateKeyAnnotationKey]; staged == "" || named != staged {
-		return denied("the request names %s as its key's Secret, but status.nextPrivateKeySecretName of Certificate %s is %q",
-			pkicmp.Quote(named), certificate.Name, staged)
+		return denied("the request names %s as its key's Secret, but status.nextPrivateKeySecretName of Certificate %s is %s",
+			pkicmp.Quote(named), certificate.Name, pkicmp.Quote(staged))
 	}
 	return nil
 }

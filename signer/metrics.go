@@ -5,14 +5,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// IssuerLabel is an issuer in metrics and logs: namespace/name, or a cluster issuer's bare name.
-func IssuerLabel(issuer client.ObjectKey) string {
-	if issuer.Namespace == "" {
-		return issuer.Name
-	}
-	return issuer.String()
-}
-
 type metrics struct {
 	outcomes *prometheus.CounterVec
 	latency  *prometheus.HistogramVec

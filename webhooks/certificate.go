@@ -11,9 +11,9 @@ import (
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	admissionv1 "k8s.io/api/admission/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
@@ -75,12 +75,13 @@ func (r *reviewer) issuerOf(ctx context.Context, certificate *cmapi.Certificate)
 	if issuer == nil {
 		return nil, []string{"spec.issuerRef.kind: names no kind of cmp-issuer.io, so nothing will be issued: set it to CMPIssuer or CMPClusterIssuer"}, nil
 	}
-	key, where := client.ObjectKey{Name: ref.Name}, ""
-	if ref.Kind == v1alpha1.IssuerKind {
-		key.Namespace, where = certificate.Namespace, " in namespace "+certificate.Namespace
+	key, where := v1alpha1.IssuerKey(ref.Kind, certificate.Namespace, ref.Name), ""
+	if key.Namespace != "" {
+		where = " in namespace " + key.Namespace
 	}
 	err := r.client.Get(ctx, key, issuer)
-	if apierrors.IsNotFound(err) { // It may have come a moment ago, from the same file.
+	// It may have come a moment ago, from the same file, unless nothing can have such a name.
+	if apierrors.IsNotFound(err) && len(apivalidation.NameIsDNSSubdomain(ref.Name, false)) == 0 {
 		err = r.live.Get(ctx, key, issuer)
 	}
 	if apierrors.IsNotFound(err) {

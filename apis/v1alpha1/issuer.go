@@ -3,6 +3,7 @@ package v1alpha1
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // Issuer is a CMPIssuer or a CMPClusterIssuer.
@@ -24,6 +25,14 @@ func NewIssuer(kind string) Issuer {
 		return &CMPClusterIssuer{}
 	}
 	return nil
+}
+
+// IssuerKey names the issuer that a reference in a namespace points to. A cluster issuer has no namespace.
+func IssuerKey(kind, namespace, name string) types.NamespacedName {
+	if kind == ClusterIssuerKind {
+		namespace = ""
+	}
+	return types.NamespacedName{Namespace: namespace, Name: name}
 }
 
 // SecretNamespace is where the issuer's Secrets live.

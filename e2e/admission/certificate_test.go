@@ -30,15 +30,16 @@ func TestCertificateWarnings(t *testing.T) {
 		certificate
 		warning string
 	}{
-		"no such issuer":      {certificate{namespace: namespace, issuerRef: issuer{namespace: namespace}.ref()}, `CMPIssuer "ca" does not exist in namespace`},
-		"no kind":             {certificate{namespace: namespace, issuerRef: "group: cmp-issuer.io, name: ca"}, "spec.issuerRef.kind: "},
-		"another issuer":      {certificate{namespace: namespace, issuerRef: "name: ca", spec: "duration: 24h"}, ""},
-		"P10CR needs no key":  {certificate{namespace: unlisted, issuerRef: p10cr.ref()}, ""},
-		"IR without access":   {certificate{namespace: unlisted, issuerRef: ir.ref()}, "IR needs this Certificate's private key"},
-		"KUR without access":  {certificate{namespace: unlisted, issuerRef: kur.ref()}, "add it to spec.credentialNamespaces of CMPClusterIssuer " + kur.name},
-		"duration with P10CR": {certificate{namespace: namespace, issuerRef: p10cr.ref(), spec: "duration: 24h"}, "spec.duration: P10CR cannot carry it"},
-		"duration omitted":    {certificate{namespace: namespace, issuerRef: ir.ref(), spec: "duration: 24h"}, "requestedValidity to Duration"},
-		"duration sent":       {certificate{namespace: namespace, issuerRef: timed.ref(), spec: "duration: 24h"}, ""},
+		"no such issuer":        {certificate{namespace: namespace, issuerRef: issuer{namespace: namespace}.ref()}, `CMPIssuer "ca" does not exist in namespace`},
+		"namespace in the name": {certificate{namespace: namespace, issuerRef: "group: cmp-issuer.io, kind: CMPIssuer, name: other/ca"}, `CMPIssuer "other/ca" does not exist`},
+		"no kind":               {certificate{namespace: namespace, issuerRef: "group: cmp-issuer.io, name: ca"}, "spec.issuerRef.kind: "},
+		"another issuer":        {certificate{namespace: namespace, issuerRef: "name: ca", spec: "duration: 24h"}, ""},
+		"P10CR needs no key":    {certificate{namespace: unlisted, issuerRef: p10cr.ref()}, ""},
+		"IR without access":     {certificate{namespace: unlisted, issuerRef: ir.ref()}, "IR needs this Certificate's private key"},
+		"KUR without access":    {certificate{namespace: unlisted, issuerRef: kur.ref()}, "add it to spec.credentialNamespaces of CMPClusterIssuer " + kur.name},
+		"duration with P10CR":   {certificate{namespace: namespace, issuerRef: p10cr.ref(), spec: "duration: 24h"}, "spec.duration: P10CR cannot carry it"},
+		"duration omitted":      {certificate{namespace: namespace, issuerRef: ir.ref(), spec: "duration: 24h"}, "requestedValidity to Duration"},
+		"duration sent":         {certificate{namespace: namespace, issuerRef: timed.ref(), spec: "duration: 24h"}, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if reply := apply(t, tc.String(), "--dry-run=server").admitted(tc.warning); tc.warning == "" {

@@ -93,3 +93,15 @@ func TestMistakeIsNamedAndMendingSuffices(t *testing.T) {
 		})
 	}
 }
+
+func TestRequestWaitsForItsIssuer(t *testing.T) {
+	kinds := map[string]string{"namespaced": v1alpha1.IssuerKind, "cluster": v1alpha1.ClusterIssuerKind}
+	harness.Each(t, &cluster, kinds, func(_ *testing.T, ns *harness.Namespace, kind string) {
+		issuer := ns.NewIssuer(kind, ns.CA())
+		request := issuer.Request("early")
+		request.WaitPending("IssuerNotFound", kind, issuer.GetName()+" does not exist")
+		issuer.Request("kindless", func(r *harness.Request) { r.Spec.IssuerRef.Kind = "" }).WaitPending("IssuerNotFound", "set it to CMPIssuer or CMPClusterIssuer")
+		issuer.Create()
+		request.WaitIssued()
+	})
+}

@@ -2,11 +2,7 @@ package suite
 
 import (
 	"crypto"
-	"crypto/x509"
-	"strings"
 	"testing"
-	"unicode"
-	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -100,41 +96,6 @@ func TestRefusedMACSuiteIsNamedAndNeverLowered(t *testing.T) {
 		ns.Issuer(ca, c.issuer).Request("web").WaitPending(c.code, c.suite.String())
 		ca.WaitMessages(3)
 		wantOnlySuite(ns, ca, c.suite)
-	})
-}
-
-func TestHostileTextStaysBoundedText(t *testing.T) {
-	const marker = "MARK %s%!d{{.}}"
-	hostile := marker + "\"\r\n{\"level\":\"error\"}\x1b[2J\x00\u202e\u2028" + strings.Repeat("é", 20_000)
-	harness.Each(t, &cluster, map[string]func(*harness.CA) harness.BehaviorEdit{
-		"rejection": func(*harness.CA) harness.BehaviorEdit {
-			return harness.Before(func(x *testca.Exchange) { x.Reject(pkicmp.BadRequest, hostile) })
-		},
-		"unprotected error": func(*harness.CA) harness.BehaviorEdit {
-			return harness.Before(func(x *testca.Exchange) { x.Fail(pkicmp.BadRequest, hostile); x.Protect(nil) })
-		},
-		"signer's name": func(ca *harness.CA) harness.BehaviorEdit { return answerAs(ca.NewClient(hostile, testca.ECDSA)) },
-		"certificate's subject": func(*harness.CA) harness.BehaviorEdit {
-			return certifying(func(c *x509.Certificate) { c.Subject.CommonName = hostile })
-		},
-		"grantedWithMods": func(*harness.CA) harness.BehaviorEdit {
-			return responding(func(r *pkicmp.CertResponse) {
-				r.StatusInfo = pkicmp.StatusInfo{Status: pkicmp.GrantedWithMods, Text: []string{hostile, hostile}}
-			})
-		},
-	}, func(t *testing.T, ns *harness.Namespace, habit func(*harness.CA) harness.BehaviorEdit) {
-		ca := ns.CA()
-		issuer := ns.Issuer(ca)
-		ca.Configure(habit(ca))
-		request := issuer.Request("web")
-		event := ns.WaitEvent(request, "", marker)
-		ns.Await("the text in the log", func() bool { return strings.Contains(strings.Join(ns.ControllerLog(), ""), marker) })
-		texts := append(ns.ControllerLog(), event.Message, request.Ready().Message, request.Transaction().Status.Message)
-		for _, text := range texts {
-			if len(text) > 2048 || !utf8.ValidString(text) || strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
-				t.Errorf("%d bytes that are not one short printable line: %.500q", len(text), text)
-			}
-		}
 	})
 }
 

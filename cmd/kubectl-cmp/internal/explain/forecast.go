@@ -27,8 +27,7 @@ type issuerView struct {
 
 func (o *Objects) issuer(ctx context.Context, certificate *cmapi.Certificate) (*issuerView, error) {
 	ref := certificate.Spec.IssuerRef
-	key := kube.IssuerKey(certificate.Namespace, ref)
-	key.Name = ref.Kind + "/" + key.Name
+	key := v1alpha1.IssuerKey(ref.Kind, certificate.Namespace, ref.Kind+"/"+ref.Name)
 	return o.issuers.Get(key, func() (*issuerView, error) {
 		issuer, err := o.Cluster.Issuer(ctx, certificate.Namespace, ref)
 		if err != nil {

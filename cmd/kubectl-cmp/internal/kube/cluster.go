@@ -86,24 +86,14 @@ func MayNot(err error, format string, args ...any) error {
 func (c *Cluster) Issuer(ctx context.Context, namespace string, ref cmmeta.IssuerReference) (v1alpha1.Issuer, error) {
 	issuer := v1alpha1.NewIssuer(ref.Kind)
 	if issuer == nil {
-		return nil, &signer.Problem{Reason: signer.ReasonIssuerNotFound, Message: fmt.Sprintf(
-			"issuerRef.kind is %q; set it to %s or %s", ref.Kind, v1alpha1.IssuerKind, v1alpha1.ClusterIssuerKind)}
+		return nil, signer.UnknownKind(ref.Kind)
 	}
-	key := IssuerKey(namespace, ref)
+	key := v1alpha1.IssuerKey(ref.Kind, namespace, ref.Name)
 	err := c.Client.Get(ctx, key, issuer)
 	if apierrors.IsNotFound(err) {
-		return nil, &signer.Problem{Reason: signer.ReasonIssuerNotFound, Message: fmt.Sprintf(
-			"%s %s does not exist; create it, or correct the name and kind", ref.Kind, signer.IssuerLabel(key))}
+		return nil, signer.IssuerNotFound(ref.Kind, key)
 	}
 	return issuer, MayNot(err, "read %s %s", ref.Kind, signer.IssuerLabel(key))
-}
-
-// IssuerKey has no namespace for a cluster issuer.
-func IssuerKey(namespace string, ref cmmeta.IssuerReference) client.ObjectKey {
-	if ref.Kind == v1alpha1.ClusterIssuerKind {
-		namespace = ""
-	}
-	return client.ObjectKey{Namespace: namespace, Name: ref.Name}
 }
 
 // Describe names an issuer with its kind.
