@@ -90,23 +90,34 @@ func (r *run) open(ctx context.Context) error {
 		}
 		r.saved = nil
 	}
+	err := r.create(ctx)
+	if ReasonOf(err) == "" || r.noneStored {
+		return err
+	}
+	// What stops a new transaction need not stop one that an earlier process began. Even a refused
+	// Create says nothing of that, because admission comes before storage.
+	if found, loadErr := r.load(ctx); found || loadErr != nil {
+		return loadErr
+	}
+	r.noneStored = true
+	return err
+}
+
+// create keeps no transaction that was refused, so that the next one follows the issuer as it is then.
+func (r *run) create(ctx context.Context) error {
 	notes, err := r.begin(ctx)
 	if err != nil {
 		r.transaction = nil
-		// What stops a new transaction need not stop one that an earlier process began.
-		if ReasonOf(err) == "" || r.noneStored {
-			return err
-		}
-		if found, loadErr := r.load(ctx); found || loadErr != nil {
-			return loadErr
-		}
-		r.noneStored = true
 		return err
 	}
-	if err := r.save(ctx); errors.Is(err, errSuperseded) {
+	switch err := r.save(ctx); {
+	case errors.Is(err, errSuperseded):
 		return nil
-	} else if err != nil {
+	case ReasonOf(err) != "":
+		r.transaction = nil
 		return err
+	case err != nil:
+		return err // It may be stored, and only we know that it was not sent.
 	}
 	for _, note := range notes {
 		r.request.Notify(note)
