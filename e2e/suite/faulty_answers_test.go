@@ -2,12 +2,14 @@ package suite
 
 import (
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"encoding/asn1"
 	"strings"
 	"testing"
 	"time"
 
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
+	"github.com/cert-manager/cert-manager/pkg/util/pki"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -65,6 +67,7 @@ var spoiledAnswers = map[string]spoiled{
 		chain, _ := x509.ParseCertificates(x.Answer.ExtraCerts[0])
 		x.Protect(&pkicmp.Signer{Key: testca.ECDSA.Generate(), Chain: chain})
 	}, "signature does not match"},
+	"CMP version 1":    {func(x *testca.Exchange) { x.Answer.Header.Version = 1 }, "version 1"},
 	"wrong certReqId":  {func(x *testca.Exchange) { x.Response().ID = 7 }, "certReqId"},
 	"wrong body":       {func(x *testca.Exchange) { x.Answer.Body.(*pkicmp.CertResponses).Kind = pkicmp.TypeKUP }, "kup"},
 	"no response":      {func(x *testca.Exchange) { x.Answer.Body.(*pkicmp.CertResponses).Responses = nil }, "0 responses"},
@@ -107,6 +110,13 @@ func TestAnswerThatNeverCountsIsNeverConfirmed(t *testing.T) {
 	certificate.Request(1).WaitFailed("outcome unknown", "not protected")
 	wantNoSecret(ns, certificate)
 	ca.WantCertificates(testca.Unconfirmed)
+}
+
+func TestMACOnTheAnswerToASignedRequestDoesNotCount(t *testing.T) {
+	t.Parallel()
+	ns := cluster.Namespace(t)
+	ca := ns.CA(harness.After(func(x *testca.Exchange) { x.Protect(testca.MAC()) }))
+	ns.Issuer(ca, harness.Signature, harness.Implicit).Request("web").WaitFailed("outcome unknown", "our request was signed")
 }
 
 func TestImpostorYieldsNoSecret(t *testing.T) {
@@ -159,8 +169,9 @@ func TestFaultyCertificateIsRejectedWhateverThePolicy(t *testing.T) {
 		"expired": {func(c *x509.Certificate) {
 			c.NotBefore, c.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(-time.Minute)
 		}, "expired"},
-		"a CA":  {func(c *x509.Certificate) { c.IsCA = true }, "CA certificate"},
-		"an RA": {func(c *x509.Certificate) { c.UnknownExtKeyUsage = []asn1.ObjectIdentifier{oidCMCRA} }, "cmcRA"},
+		"not valid for an hour": {func(c *x509.Certificate) { c.NotBefore = time.Now().Add(time.Hour) }, "not valid before"},
+		"a CA":                  {func(c *x509.Certificate) { c.IsCA = true }, "CA certificate"},
+		"an RA":                 {func(c *x509.Certificate) { c.UnknownExtKeyUsage = []asn1.ObjectIdentifier{oidCMCRA} }, "cmcRA"},
 	}, func(_ *testing.T, ns *harness.Namespace, c faulty) {
 		ca := ns.CA(certifying(c.edit))
 		certificate := ns.Issuer(ca, acceptModifications).Certificate("web")
@@ -169,6 +180,27 @@ func TestFaultyCertificateIsRejectedWhateverThePolicy(t *testing.T) {
 		ca.WantMessages("p10cr certConf")
 		wantRejected(ns, ca, c.says)
 	})
+}
+
+func TestCAWhoseClockIsALittleAheadIsTolerated(t *testing.T) {
+	t.Parallel()
+	ns := cluster.Namespace(t)
+	ca := ns.CA(certifying(func(c *x509.Certificate) { c.NotBefore = time.Now().Add(5 * time.Minute) }))
+	ns.Issuer(ca).Request("web").Wait(cmapi.CertificateRequestReasonIssued)
+	ca.WantCertificates(testca.Confirmed)
+}
+
+func TestCSRThatAsksForACAWithoutIsCAIsNotSent(t *testing.T) {
+	t.Parallel()
+	ns := cluster.Namespace(t)
+	ns.AdmitAnyRequest()
+	ca := ns.CA()
+	constraints, err := pki.MarshalBasicConstraints(true, nil)
+	ns.Must(err)
+	ns.Issuer(ca).Request("web", func(r *harness.Request) {
+		r.Spec.Request = ns.CSR(r.Key, &x509.CertificateRequest{DNSNames: []string{"web.example.com"}, ExtraExtensions: []pkix.Extension{constraints}})
+	}).WaitFailed("InvalidRequest", "isCA")
+	ca.WantMessages("")
 }
 
 func TestCACertificateIsTakenWhenAskedFor(t *testing.T) {

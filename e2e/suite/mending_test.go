@@ -1,14 +1,17 @@
 package suite
 
 import (
+	"crypto/x509"
 	"strings"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 	"github.com/cmp-issuer/cmp-issuer/e2e/harness"
 	"github.com/cmp-issuer/cmp-issuer/e2e/testca"
+	"github.com/cmp-issuer/cmp-issuer/pkicmp"
 )
 
 // A mistake breaks an issuer before it is created. It returns what the request's condition must say, and the cure.
@@ -41,6 +44,20 @@ func wrongAnchor(ns *harness.Namespace, ca *harness.CA, issuer *harness.Issuer) 
 	return []string{"cmpTrust", ca.Root().Subject.CommonName}, func() { ns.SetKey(issuer.Trust, "ca.crt", ca.RootsPEM()) }
 }
 
+func expiredSigner(ns *harness.Namespace, ca *harness.CA, issuer *harness.Issuer) ([]string, func()) {
+	expired := ca.NewClient("Expired", testca.ECDSA, func(c *x509.Certificate) {
+		c.NotBefore, c.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(-time.Minute)
+	})
+	secret, valid := issuer.Credentials, issuer.Credentials.Data
+	secret.Data = map[string][]byte{"tls.crt": expired.ChainPEM(), "tls.key": expired.KeyPEM()}
+	return []string{secret.Name, "expired at"}, func() { ns.Update(secret, func() { secret.Data = valid }) }
+}
+
+func wrongClock(_ *harness.Namespace, ca *harness.CA, _ *harness.Issuer) ([]string, func()) {
+	ca.Configure(harness.Before(func(x *testca.Exchange) { x.Fail(pkicmp.BadTime, "too old") }))
+	return []string{"badTime", "clocks"}, func() { ca.Configure(harness.Before(nil)) }
+}
+
 func wrongPath(_ *harness.Namespace, ca *harness.CA, issuer *harness.Issuer) ([]string, func()) {
 	wrong := ca.Server.URLOf("/no-such-alias")
 	issuer.GetSpec().Endpoint.URL = wrong
@@ -64,6 +81,8 @@ func TestMistakeIsNamedAndMendingSuffices(t *testing.T) {
 		"wrong anchor, MAC":                 {mistake: wrongAnchor},
 		"wrong anchor, signature":           {mistake: wrongAnchor, edits: []harness.SpecEdit{harness.Signature}},
 		"wrong anchor, implicit":            {mistake: wrongAnchor, edits: []harness.SpecEdit{harness.Signature, harness.Implicit}},
+		"expired signing certificate":       {mistake: expiredSigner, edits: []harness.SpecEdit{harness.Signature}},
+		"wrong clock":                       {mistake: wrongClock},
 		"wrong path":                        {mistake: wrongPath},
 		"wrong path, implicit":              {mistake: wrongPath, edits: []harness.SpecEdit{harness.Implicit}},
 	} {

@@ -123,6 +123,26 @@ func TestChainIsBuiltFromCertificatesInAnyOrder(t *testing.T) {
 	}
 }
 
+func TestOfTwoChainsTheLongerLastingIsDelivered(t *testing.T) {
+	t.Parallel()
+	ns := cluster.Namespace(t)
+	ca, retiring := ns.CA(), testca.New(testca.Options{Name: "Retiring"}).NewClient("Retiring CA", testca.ECDSA, func(c *x509.Certificate) {
+		c.IsCA, c.BasicConstraintsValid, c.KeyUsage, c.ExtKeyUsage = true, true, x509.KeyUsageCertSign, nil
+	})
+	template := *ca.Intermediate().Certificate()
+	template.NotAfter = time.Now().Add(time.Hour)
+	crossed, err := retiring.Sign(&template)
+	ns.Must(err)
+	ca.Configure(harness.After(func(x *testca.Exchange) {
+		x.Answer.ExtraCerts = [][]byte{crossed.Raw, ca.Intermediate().Certificate().Raw}
+	}))
+	issuer := ns.NewIssuer(v1alpha1.IssuerKind, ca)
+	issuer.Trust.Data["ca.crt"] = testca.PEM(retiring.Certificate(), ca.Root())
+	if issued := issuer.Create().Request("web").WaitIssued(); !issued.Root.Equal(ca.Root()) {
+		t.Errorf("the chain ends in %s, through a CA that expires at %s", issued.Root.Subject, issued.Chain[1].NotAfter)
+	}
+}
+
 func TestIssuingCAMayBeTheAnchor(t *testing.T) {
 	t.Parallel()
 	ns := cluster.Namespace(t)

@@ -1,6 +1,7 @@
 package suite
 
 import (
+	"crypto/x509"
 	"testing"
 
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
@@ -103,4 +104,13 @@ func TestKURNeedsNoneOfTheIssuersCredentials(t *testing.T) {
 	certificate.Renew()
 	certificate.WaitRevision(2)
 	ca.WantMessages("p10cr certConf kur certConf")
+}
+
+func TestCertificateThatCannotSignAKURIsFlaggedOnArrival(t *testing.T) {
+	t.Parallel()
+	ns := cluster.Namespace(t)
+	ca := ns.CA(certifying(func(c *x509.Certificate) { c.KeyUsage = x509.KeyUsageKeyAgreement }))
+	certificate := ns.Issuer(ca, harness.KUR).Certificate("web")
+	certificate.WaitRevision(1)
+	ns.WaitEvent(certificate, "KURAtRisk", "next renewal will be refused", "digitalSignature")
 }
