@@ -107,15 +107,17 @@ image: dist/linux-$(ARCH)/cmp-issuer ## Build the image into dist/image.tar, wit
 	go run ./hack/image -tag $(IMAGE):$(VERSION) -output dist/image.tar $(ARCH)=$<
 
 .PHONY: chart
-chart: ## Package the chart into dist/
+chart: ## Package the chart into dist/, with IMAGE as its default image
 	@hack/tools.sh helm
-	helm package charts/cmp-issuer --version $(VERSION:v%=%) --app-version $(VERSION) --destination dist
+	@rm -rf dist/chart && mkdir -p dist && cp -R charts/cmp-issuer dist/chart
+	sed 's|^  repository: .*|  repository: $(IMAGE)|' charts/cmp-issuer/values.yaml >dist/chart/values.yaml
+	helm package dist/chart --version $(VERSION:v%=%) --app-version $(VERSION) --destination dist
 
 .PHONY: e2e-cluster
 e2e-cluster: image chart thirdparty ## Test the image and the packaged chart on the cluster in KUBECONFIG
 	go test -c -o bin/cluster.test ./e2e/cluster
 	$(if $(LOAD_IMAGE),$(CLUSTER_EXEC) $(LOAD_IMAGE) dist/image.tar)
-	$(CLUSTER_EXEC) bin/cluster.test -test.v -test.timeout 40m -chart $(CHART) -image $(IMAGE) -ca-host '$(CA_HOST)' $(CLUSTERFLAGS)
+	$(CLUSTER_EXEC) bin/cluster.test -test.v -test.timeout 40m -chart $(CHART) -ca-host '$(CA_HOST)' $(CLUSTERFLAGS)
 
 .PHONY: plugins
 plugins: ## Build kubectl-cmp for each platform into dist/plugins

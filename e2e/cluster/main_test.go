@@ -28,7 +28,6 @@ import (
 
 var (
 	chartFlag        = flag.String("chart", "", "the packaged chart")
-	imageFlag        = flag.String("image", "ghcr.io/cmp-issuer/cmp-issuer", "the image's repository; its tag is the chart's appVersion")
 	caHostFlag       = flag.String("ca-host", "", "an address of this machine that pods can reach, for the test CA")
 	localCertManager = flag.Bool("local-cert-manager", false, "run cert-manager as local processes, for an API server on this machine")
 )

@@ -55,7 +55,7 @@ func (r release) run(ctx context.Context, args ...string) error {
 
 // deploy runs helm install or helm upgrade.
 func (r release) deploy(ctx context.Context, verb string, args ...string) error {
-	return r.run(ctx, append([]string{verb, r.name, chart, "--set", "image.repository=" + *imageFlag}, args...)...)
+	return r.run(ctx, append([]string{verb, r.name, chart}, args...)...)
 }
 
 func (r release) selector() string { return "app.kubernetes.io/instance=" + r.name }
