@@ -174,6 +174,17 @@ func (l *lab) queueRequests(n int, namespaces []string, keyType testca.KeyType) 
 	})
 }
 
+// clear deletes what earlier batches left. As that piles up, the API server's garbage collections grow
+// so long that it is chance which batch pays for one.
+func (l *lab) clear(tenants ...[]string) {
+	kinds := []client.Object{&v1alpha1.CMPTransaction{}, &cmapi.CertificateRequest{}, &corev1.Event{}}
+	for _, namespace := range slices.Concat(tenants...) {
+		for _, kind := range kinds {
+			must(l.Client.DeleteAllOf(l.ctx, kind, client.InNamespace(namespace)))
+		}
+	}
+}
+
 // queueSigningRequests creates approved Kubernetes CSRs.
 func (l *lab) queueSigningRequests(n int, namespace string) {
 	prefix, key := l.name("batch"), testca.ECDSA.Generate()

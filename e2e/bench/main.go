@@ -3,7 +3,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -32,7 +31,7 @@ var scenarios = []scenario{
 var (
 	only     = flag.String("only", "", "comma-separated scenarios to run: floor, operations, variants, idle, hung, fleet")
 	requests = flag.Int("n", 1000, "requests in a batch")
-	rounds   = flag.Int("rounds", 3, "batches of which the median is taken")
+	rounds   = flag.Int("rounds", 5, "pairs of batches in each comparison")
 	profiles = flag.String("profiles", "", "a folder for a CPU profile of the controller in each batch")
 )
 
@@ -79,9 +78,3 @@ func newTable(header string) table {
 func (t table) row(format string, args ...any) { fmt.Fprintf(t, "  "+format+"\n", args...) }
 
 func (t table) print() { _ = t.Flush() }
-
-// medianOf returns the batch with the median rate.
-func medianOf(batches []result) result {
-	slices.SortFunc(batches, func(a, b result) int { return cmp.Compare(a.rate, b.rate) })
-	return batches[len(batches)/2]
-}

@@ -40,17 +40,18 @@ func againstFloor(l *lab) {
 		{200 * time.Millisecond, floorWorkers, unlimited},
 	} {
 		ca.Configure(func(b *testca.Behavior) { b.Latency = row.latency })
-		var products, floors []result
-		for range *rounds {
-			products = append(products, l.batch(*requests, row.tenant))
+		pairs := compare(func() result {
+			l.clear(usual, unlimited)
+			return l.batch(*requests, row.tenant)
+		}, func() result {
+			l.clear(usual, unlimited)
 			l.queueRequests(*requests, row.tenant, testca.ECDSA)
-			floors = append(floors, l.floor(*requests, row.latency, row.limit))
-		}
-		product, floor := medianOf(products), medianOf(floors)
+			return l.floor(*requests, row.latency, row.limit)
+		})
+		product, floor := pairs.median().subject, pairs.median().baseline
 		// About five seconds' worth.
 		single := l.batch(min(*requests, int(5*time.Second/(2*row.latency+10*time.Millisecond))), row.tenant, "--workers=1").rate
-		out.row("%v\t%d\t%.0f/s\t%.0f/s\t%.1f/s\t%.0f%%\t%.1fx", row.latency, row.limit, product.rate, floor.rate, single,
-			100*product.rate/floor.rate, product.rate/single)
+		out.row("%v\t%d\t%.0f/s\t%.0f/s\t%.1f/s\t%s\t%.1fx", row.latency, row.limit, product.rate, floor.rate, single, pairs, product.rate/single)
 		if row.latency == 0 {
 			spent.row("product\t%.1f ms\t%.1f ms\t%.1f ms", product.cpu.signer, product.cpu.bench, product.cpu.cluster)
 			spent.row("floor\t%.1f ms\t%.1f ms\t%.1f ms", floor.cpu.signer, floor.cpu.bench, floor.cpu.cluster)
@@ -173,18 +174,16 @@ func besideHungCA(l *lab) {
 	hung := l.tenants(1, hungCA)
 	hungCA.Configure(func(b *testca.Behavior) { b.Before = (*testca.Exchange).Hang })
 	l.warmUp(healthy)
-	rate := func() float64 {
-		var batches []result
-		for range *rounds {
-			batches = append(batches, l.batch(*requests, healthy))
-		}
-		return medianOf(batches).rate
-	}
-	alone := rate()
-	l.queueRequests(2**requests, hung, testca.ECDSA)
-	beside := rate()
+	pairs := compare(func() result {
+		l.clear(healthy, hung)
+		l.queueRequests(2**requests, hung, testca.ECDSA)
+		return l.batch(*requests, healthy)
+	}, func() result {
+		l.clear(healthy, hung)
+		return l.batch(*requests, healthy)
+	})
 	out := newTable("alone\tbeside it\tkept\tqueued there\tmost exchanges there at once")
-	out.row("%.0f/s\t%.0f/s\t%.0f%%\t%d\t%d", alone, beside, 100*beside/alone, 2**requests, hungCA.Ledger.Stats().PeakInFlight)
+	out.row("%.0f/s\t%.0f/s\t%s\t%d\t%d", pairs.median().baseline.rate, pairs.median().subject.rate, pairs, 2**requests, hungCA.Ledger.Stats().PeakInFlight)
 	out.print()
 }
 
