@@ -50,7 +50,7 @@ func TestACAsTextStaysBoundedText(t *testing.T) {
 				r.StatusInfo = pkicmp.StatusInfo{Status: pkicmp.GrantedWithMods, Text: []string{hostile, hostile}}
 			})
 		},
-	}, func(t *testing.T, ns *harness.Namespace, habit func(*harness.CA) harness.BehaviorEdit) {
+	}, func(_ *testing.T, ns *harness.Namespace, habit func(*harness.CA) harness.BehaviorEdit) {
 		ca := ns.CA()
 		issuer := ns.Issuer(ca)
 		ca.Configure(habit(ca))
@@ -66,7 +66,7 @@ func TestATenantsTextStaysBoundedText(t *testing.T) {
 			name := string([]rune(hostile)[:5000]) // cert-manager limits a CSR's size.
 			r.Spec.Request = ns.CSR(r.Key, &x509.CertificateRequest{Subject: pkix.Name{CommonName: name}})
 		},
-	}, func(t *testing.T, ns *harness.Namespace, edit func(*harness.Namespace, *harness.Request)) {
+	}, func(_ *testing.T, ns *harness.Namespace, edit func(*harness.Namespace, *harness.Request)) {
 		// A changed name has the refusal quote the requested one.
 		ca := ns.CA(certifying(func(c *x509.Certificate) { c.Subject.CommonName = "another" }))
 		wantBoundedText(ns, ns.Issuer(ca).Request("web", func(r *harness.Request) { edit(ns, r) }))
