@@ -24,6 +24,10 @@ func certifying(edit func(*x509.Certificate)) harness.BehaviorEdit {
 	return func(b *testca.Behavior) { b.Template = func(_ *testca.Exchange, c *x509.Certificate) { edit(c) } }
 }
 
+func expire(c *x509.Certificate) {
+	c.NotBefore, c.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(-time.Minute)
+}
+
 // responding edits each CertResponse.
 func responding(edit func(*pkicmp.CertResponse)) harness.BehaviorEdit {
 	return harness.After(testca.OnEnrollment(func(x *testca.Exchange) { edit(x.Response()) }))
@@ -145,7 +149,7 @@ func TestImpostorYieldsNoSecret(t *testing.T) {
 		"ordinary leaf of the same CA":         {signedBy(asIs), "may not answer for the CA"},
 		"expired RA": {signedBy(func(c *x509.Certificate) {
 			c.UnknownExtKeyUsage = []asn1.ObjectIdentifier{oidCMCRA}
-			c.NotBefore, c.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(-time.Minute)
+			expire(c)
 		}), "expired"},
 	}, func(_ *testing.T, ns *harness.Namespace, c impostor) {
 		trusted := ns.CA()
@@ -165,10 +169,8 @@ func TestFaultyCertificateIsRejectedWhateverThePolicy(t *testing.T) {
 		says string
 	}
 	harness.Each(t, &cluster, map[string]faulty{
-		"another key": {func(c *x509.Certificate) { c.PublicKey = testca.ECDSA.Generate().Public() }, "another key"},
-		"expired": {func(c *x509.Certificate) {
-			c.NotBefore, c.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(-time.Minute)
-		}, "expired"},
+		"another key":           {func(c *x509.Certificate) { c.PublicKey = testca.ECDSA.Generate().Public() }, "another key"},
+		"expired":               {expire, "expired"},
 		"not valid for an hour": {func(c *x509.Certificate) { c.NotBefore = time.Now().Add(time.Hour) }, "not valid before"},
 		"a CA":                  {func(c *x509.Certificate) { c.IsCA = true }, "CA certificate"},
 		"an RA":                 {func(c *x509.Certificate) { c.UnknownExtKeyUsage = []asn1.ObjectIdentifier{oidCMCRA} }, "cmcRA"},

@@ -54,7 +54,11 @@ func TestACAsTextStaysBoundedText(t *testing.T) {
 		ca := ns.CA()
 		issuer := ns.Issuer(ca)
 		ca.Configure(habit(ca))
-		wantBoundedText(ns, issuer.Request("web"))
+		request := issuer.Request("web")
+		wantBoundedText(ns, request)
+		if request.Transaction() == nil {
+			ns.T.Error("the request has no transaction whose message could be checked")
+		}
 	})
 }
 

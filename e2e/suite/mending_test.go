@@ -1,10 +1,8 @@
 package suite
 
 import (
-	"crypto/x509"
 	"strings"
 	"testing"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -45,9 +43,7 @@ func wrongAnchor(ns *harness.Namespace, ca *harness.CA, issuer *harness.Issuer) 
 }
 
 func expiredSigner(ns *harness.Namespace, ca *harness.CA, issuer *harness.Issuer) ([]string, func()) {
-	expired := ca.NewClient("Expired", testca.ECDSA, func(c *x509.Certificate) {
-		c.NotBefore, c.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(-time.Minute)
-	})
+	expired := ca.NewClient("Expired", testca.ECDSA, expire)
 	secret, valid := issuer.Credentials, issuer.Credentials.Data
 	secret.Data = map[string][]byte{"tls.crt": expired.ChainPEM(), "tls.key": expired.KeyPEM()}
 	return []string{secret.Name, "expired at"}, func() { ns.Update(secret, func() { secret.Data = valid }) }
