@@ -42,8 +42,8 @@ func (t BodyType) String() string {
 	return fmt.Sprintf("body %d", uint8(t))
 }
 
-// Answer is the type of the regular answer to a request of type t.
-func (t BodyType) Answer() BodyType {
+// Response is the type of the regular answer to a request of type t.
+func (t BodyType) Response() BodyType {
 	switch t {
 	case TypeP10CR:
 		return TypeCP

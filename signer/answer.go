@@ -40,12 +40,12 @@ func (r *run) receive(ctx context.Context, answer *reply) error {
 // checkShape requires the kind of answer that the transaction's state allows.
 func (r *run) checkShape(answer *pkicmp.Message) error {
 	operation, protocol := r.transaction.Spec.Operation, &r.authority.Spec.Protocol
-	if _, waiting := r.delayIn(answer); waiting && answer.Body.Type() != requestType(operation).Answer() {
+	if _, waiting := r.delayIn(answer); waiting && answer.Body.Type() != requestType(operation).Response() {
 		return nil
 	}
 	body, ok := answer.Body.(*pkicmp.CertResponses)
-	if !ok || body.Kind != requestType(operation).Answer() {
-		return fmt.Errorf("it is a %s, not a %s", answer.Body.Type(), requestType(operation).Answer())
+	if !ok || body.Kind != requestType(operation).Response() {
+		return fmt.Errorf("it is a %s, not a %s", answer.Body.Type(), requestType(operation).Response())
 	}
 	if len(body.Responses) != 1 {
 		return fmt.Errorf("it holds %d responses to our one request", len(body.Responses))

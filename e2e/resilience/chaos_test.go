@@ -84,7 +84,7 @@ func (c *chaos) ca(b *testca.Behavior) {
 		case 1:
 			x.HTTPError(http.StatusBadGateway, 0)
 		case 2:
-			x.Answer.Header.RecipNonce = pkicmp.NewNonce()
+			x.Response.Header.RecipNonce = pkicmp.NewNonce()
 		default:
 			return
 		}

@@ -151,7 +151,7 @@ func TestOutcomeIsUnknownAtMaximumDuration(t *testing.T) {
 	}
 	harness.Each(t, &cluster, map[string]silence{
 		"no answer":      {func(*harness.CA) harness.BehaviorEdit { return harness.After((*testca.Exchange).Drop) }, "no answer came"},
-		"unknown signer": {func(ca *harness.CA) harness.BehaviorEdit { return answerAs(ca.NewClient("RA", testca.ECDSA)) }, "may not answer for the CA"},
+		"unknown signer": {func(ca *harness.CA) harness.BehaviorEdit { return respondAs(ca.NewClient("RA", testca.ECDSA)) }, "may not answer for the CA"},
 	}, func(_ *testing.T, ns *harness.Namespace, c silence) {
 		ca := ns.CA()
 		issuer := ns.Issuer(ca, func(spec *v1alpha1.IssuerSpec) { spec.Transaction.MaximumDuration = "1s" })

@@ -30,7 +30,7 @@ func expire(c *x509.Certificate) {
 
 // responding edits each CertResponse.
 func responding(edit func(*pkicmp.CertResponse)) harness.BehaviorEdit {
-	return harness.After(testca.OnEnrollment(func(x *testca.Exchange) { edit(x.Response()) }))
+	return harness.After(testca.OnEnrollment(func(x *testca.Exchange) { edit(x.CertResponse()) }))
 }
 
 func acceptModifications(spec *v1alpha1.IssuerSpec) {
@@ -60,22 +60,22 @@ type spoiled struct {
 }
 
 var spoiledAnswers = map[string]spoiled{
-	"wrong nonce":          {func(x *testca.Exchange) { x.Answer.Header.RecipNonce = pkicmp.NewNonce() }, "recipNonce"},
-	"no recipNonce":        {func(x *testca.Exchange) { x.Answer.Header.RecipNonce = nil }, "recipNonce"},
-	"no senderNonce":       {func(x *testca.Exchange) { x.Answer.Header.SenderNonce = nil }, "senderNonce"},
-	"wrong transaction ID": {func(x *testca.Exchange) { x.Answer.Header.TransactionID = pkicmp.NewNonce() }, "transaction ID"},
-	"no transaction ID":    {func(x *testca.Exchange) { x.Answer.Header.TransactionID = nil }, "transaction ID"},
+	"wrong nonce":          {func(x *testca.Exchange) { x.Response.Header.RecipNonce = pkicmp.NewNonce() }, "recipNonce"},
+	"no recipNonce":        {func(x *testca.Exchange) { x.Response.Header.RecipNonce = nil }, "recipNonce"},
+	"no senderNonce":       {func(x *testca.Exchange) { x.Response.Header.SenderNonce = nil }, "senderNonce"},
+	"wrong transaction ID": {func(x *testca.Exchange) { x.Response.Header.TransactionID = pkicmp.NewNonce() }, "transaction ID"},
+	"no transaction ID":    {func(x *testca.Exchange) { x.Response.Header.TransactionID = nil }, "transaction ID"},
 	"no protection":        {func(x *testca.Exchange) { x.Protect(nil) }, "not protected"},
 	"wrong MAC":            {func(x *testca.Exchange) { x.Protect(macWith("another password")) }, "MAC does not match"},
 	"wrong signature": {func(x *testca.Exchange) {
-		chain, _ := x509.ParseCertificates(x.Answer.ExtraCerts[0])
+		chain, _ := x509.ParseCertificates(x.Response.ExtraCerts[0])
 		x.Protect(&pkicmp.Signer{Key: testca.ECDSA.Generate(), Chain: chain})
 	}, "signature does not match"},
-	"CMP version 1":    {func(x *testca.Exchange) { x.Answer.Header.Version = 1 }, "version 1"},
-	"wrong certReqId":  {func(x *testca.Exchange) { x.Response().ID = 7 }, "certReqId"},
-	"wrong body":       {func(x *testca.Exchange) { x.Answer.Body.(*pkicmp.CertResponses).Kind = pkicmp.TypeKUP }, "kup"},
-	"no response":      {func(x *testca.Exchange) { x.Answer.Body.(*pkicmp.CertResponses).Responses = nil }, "0 responses"},
-	"unasked pollRep":  {func(x *testca.Exchange) { x.Answer.Body = &pkicmp.PollResponse{} }, "pollRep"},
+	"CMP version 1":    {func(x *testca.Exchange) { x.Response.Header.Version = 1 }, "version 1"},
+	"wrong certReqId":  {func(x *testca.Exchange) { x.CertResponse().ID = 7 }, "certReqId"},
+	"wrong body":       {func(x *testca.Exchange) { x.Response.Body.(*pkicmp.CertResponses).Kind = pkicmp.TypeKUP }, "kup"},
+	"no response":      {func(x *testca.Exchange) { x.Response.Body.(*pkicmp.CertResponses).Responses = nil }, "0 responses"},
+	"unasked pollRep":  {func(x *testca.Exchange) { x.Response.Body = &pkicmp.PollResponse{} }, "pollRep"},
 	"empty CMP answer": {func(x *testca.Exchange) { x.Raw = []byte{} }, "cannot be read"},
 }
 
@@ -133,18 +133,18 @@ func TestImpostorYieldsNoSecret(t *testing.T) {
 		return func(ns *harness.Namespace, _ *harness.CA) *harness.CA {
 			other := ns.CA(habit) // It has the same names as the trusted CA.
 			other.Configure(edited(func(b *testca.Behavior) { b.CAPubs = []pkicmp.BodyType{pkicmp.TypeCP} },
-				harness.After(func(x *testca.Exchange) { x.Answer.ExtraCerts = append(x.Answer.ExtraCerts, other.Root().Raw) })))
+				harness.After(func(x *testca.Exchange) { x.Response.ExtraCerts = append(x.Response.ExtraCerts, other.Root().Raw) })))
 			return other
 		}
 	}
 	signedBy := func(edit func(*x509.Certificate)) func(*harness.Namespace, *harness.CA) *harness.CA {
 		return func(_ *harness.Namespace, trusted *harness.CA) *harness.CA {
-			trusted.Configure(answerAs(trusted.NewClient("tenant.example.com", testca.ECDSA, edit)))
+			trusted.Configure(respondAs(trusted.NewClient("tenant.example.com", testca.ECDSA, edit)))
 			return trusted
 		}
 	}
 	harness.Each(t, &cluster, map[string]impostor{
-		"unrelated CA that signs":              {offeringItsRoot(signAnswers), "does not chain to cmpTrust"},
+		"unrelated CA that signs":              {offeringItsRoot(signResponses), "does not chain to cmpTrust"},
 		"unrelated CA that knows the password": {offeringItsRoot(asIs), "does not chain to cmpTrust"},
 		"ordinary leaf of the same CA":         {signedBy(asIs), "may not answer for the CA"},
 		"expired RA": {signedBy(func(c *x509.Certificate) {
@@ -263,7 +263,7 @@ func TestOptionalFieldsMayBeAbsent(t *testing.T) {
 	protections := map[string]harness.SpecEdit{"MAC": asIs[v1alpha1.IssuerSpec], "signature": harness.Signature}
 	harness.Each(t, &cluster, protections, func(_ *testing.T, ns *harness.Namespace, protection harness.SpecEdit) {
 		ca := ns.CA(delivering(testca.Delivery{DelayEnrollment: 2}), harness.After(func(x *testca.Exchange) {
-			header := &x.Answer.Header
+			header := &x.Response.Header
 			header.Sender, header.Recipient, header.Time, header.SenderKID = nil, nil, time.Time{}, nil
 		}))
 		ns.Issuer(ca, protection, pollEvery("100ms")).Request("web").WaitIssued()

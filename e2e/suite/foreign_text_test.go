@@ -41,7 +41,7 @@ func TestACAsTextStaysBoundedText(t *testing.T) {
 		"unprotected error": func(*harness.CA) harness.BehaviorEdit {
 			return harness.Before(func(x *testca.Exchange) { x.Fail(pkicmp.BadRequest, hostile); x.Protect(nil) })
 		},
-		"signer's name": func(ca *harness.CA) harness.BehaviorEdit { return answerAs(ca.NewClient(hostile, testca.ECDSA)) },
+		"signer's name": func(ca *harness.CA) harness.BehaviorEdit { return respondAs(ca.NewClient(hostile, testca.ECDSA)) },
 		"certificate's subject": func(*harness.CA) harness.BehaviorEdit {
 			return certifying(func(c *x509.Certificate) { c.Subject.CommonName = hostile })
 		},

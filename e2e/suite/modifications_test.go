@@ -116,7 +116,7 @@ func TestChainIsBuiltFromCertificatesInAnyOrder(t *testing.T) {
 	ns := cluster.Namespace(t)
 	ca, stranger := ns.CA(), testca.New(testca.Options{})
 	ca.Configure(harness.After(testca.OnEnrollment(func(x *testca.Exchange) {
-		x.Answer.ExtraCerts = [][]byte{ca.Root().Raw, stranger.Intermediate().Certificate().Raw, x.Response().Certificate, {0x30, 0}, ca.Intermediate().Certificate().Raw}
+		x.Response.ExtraCerts = [][]byte{ca.Root().Raw, stranger.Intermediate().Certificate().Raw, x.CertResponse().Certificate, {0x30, 0}, ca.Intermediate().Certificate().Raw}
 	})))
 	if issued := ns.Issuer(ca).Request("web").WaitIssued(); len(issued.Chain) != 2 || !issued.Chain[1].Equal(ca.Intermediate().Certificate()) {
 		t.Errorf("got %d certificates, want the leaf and its intermediate", len(issued.Chain))
@@ -134,7 +134,7 @@ func TestOfTwoChainsTheLongerLastingIsDelivered(t *testing.T) {
 	crossed, err := retiring.Sign(&template)
 	ns.Must(err)
 	ca.Configure(harness.After(func(x *testca.Exchange) {
-		x.Answer.ExtraCerts = [][]byte{crossed.Raw, ca.Intermediate().Certificate().Raw}
+		x.Response.ExtraCerts = [][]byte{crossed.Raw, ca.Intermediate().Certificate().Raw}
 	}))
 	issuer := ns.NewIssuer(v1alpha1.IssuerKind, ca)
 	issuer.Trust.Data["ca.crt"] = testca.PEM(retiring.Certificate(), ca.Root())
@@ -146,7 +146,7 @@ func TestOfTwoChainsTheLongerLastingIsDelivered(t *testing.T) {
 func TestIssuingCAMayBeTheAnchor(t *testing.T) {
 	t.Parallel()
 	ns := cluster.Namespace(t)
-	ca := ns.CA(signAnswers)
+	ca := ns.CA(signResponses)
 	issuer, anchor := ns.NewIssuer(v1alpha1.IssuerKind, ca), ca.Intermediate().Certificate()
 	issuer.Trust.Data["ca.crt"] = testca.PEM(anchor)
 	if issued := issuer.Create().Request("web").WaitIssued(); len(issued.Chain) != 1 || !issued.Root.Equal(anchor) {

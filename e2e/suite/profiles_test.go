@@ -34,7 +34,7 @@ var deviations = map[string]deviation{
 		control: func(spec *v1alpha1.IssuerSpec) { spec.Protocol.P10CRResponseCertReqID = new(int32(-1)) },
 	},
 	"signed answer to a MAC": {
-		behavior: signAnswers, says: "macResponseProtection",
+		behavior: signResponses, says: "macResponseProtection",
 		control: func(spec *v1alpha1.IssuerSpec) { spec.Protocol.MACResponseProtection = v1alpha1.MACResponseStrict },
 	},
 	"caPubs in a kup": {

@@ -32,7 +32,7 @@ func TestUnauthenticatedRejectionNeverFailsARequest(t *testing.T) {
 		"unprotected":          func(x *testca.Exchange) { x.Protect(nil) },
 		"another password":     func(x *testca.Exchange) { x.Protect(macWith("another password")) },
 		"signed by a stranger": func(x *testca.Exchange) { x.Protect(stranger.Intermediate().Signer()) },
-		"replayed":             func(x *testca.Exchange) { x.Answer.Header.RecipNonce = pkicmp.NewNonce() },
+		"replayed":             func(x *testca.Exchange) { x.Response.Header.RecipNonce = pkicmp.NewNonce() },
 	}, func(_ *testing.T, ns *harness.Namespace, spoil testca.Hook) {
 		ca := ns.CA(harness.Before(func(x *testca.Exchange) {
 			x.Reject(pkicmp.BadCertTemplate, "never ask again")
@@ -59,7 +59,7 @@ func TestProtectedRejectionIsToldInFull(t *testing.T) {
 		"in errorDetails": harness.Before(func(x *testca.Exchange) {
 			x.Reply(&pkicmp.ErrorReport{StatusInfo: pkicmp.StatusInfo{Status: pkicmp.Rejection, FailInfo: failInfo}, Details: []string{words}})
 		}),
-		"signed without the signer": edited(signAnswers, func(b *testca.Behavior) { b.BareRejections = true },
+		"signed without the signer": edited(signResponses, func(b *testca.Behavior) { b.BareRejections = true },
 			harness.Before(testca.OnEnrollment(func(x *testca.Exchange) { x.Reject(failInfo, words) }))),
 	}, func(t *testing.T, ns *harness.Namespace, reject harness.BehaviorEdit) {
 		ca := ns.CA(reject)

@@ -25,10 +25,10 @@ var (
 	oidCMCRA = asn1.ObjectIdentifier{1, 3, 6, 1, 5, 5, 7, 3, 28}
 )
 
-func signAnswers(b *testca.Behavior) { b.SignMACAnswers = true }
+func signResponses(b *testca.Behavior) { b.SignMACResponses = true }
 
-func answerAs(responder *testca.Identity) harness.BehaviorEdit {
-	return func(b *testca.Behavior) { b.Responder, b.SignMACAnswers = responder, true }
+func respondAs(responder *testca.Identity) harness.BehaviorEdit {
+	return func(b *testca.Behavior) { b.Responder, b.SignMACResponses = responder, true }
 }
 
 // listSigners gives the issuer a signerCertificatesSecretRef.
@@ -44,20 +44,22 @@ func TestAuthorizedSignerIsAccepted(t *testing.T) {
 	// Each case acts on a CA whose issuer exists already.
 	harness.Each(t, &cluster, map[string]func(*harness.CA, *harness.Issuer){
 		"the CA under a new name": func(ca *harness.CA, _ *harness.Issuer) { ca.RotateIntermediate(365 * 24 * time.Hour) },
-		"an RA with cmcRA":        func(ca *harness.CA, _ *harness.Issuer) { ca.Configure(answerAs(ca.NewResponder("RA", testca.Ed25519))) },
+		"an RA with cmcRA": func(ca *harness.CA, _ *harness.Issuer) {
+			ca.Configure(respondAs(ca.NewResponder("RA", testca.Ed25519)))
+		},
 		"an RA with cmcCA": func(ca *harness.CA, _ *harness.Issuer) {
-			ca.Configure(answerAs(ca.NewClient("RA", testca.ECDSA, func(c *x509.Certificate) { c.UnknownExtKeyUsage = []asn1.ObjectIdentifier{oidCMCCA} })))
+			ca.Configure(respondAs(ca.NewClient("RA", testca.ECDSA, func(c *x509.Certificate) { c.UnknownExtKeyUsage = []asn1.ObjectIdentifier{oidCMCCA} })))
 		},
 		"the recipient": func(ca *harness.CA, issuer *harness.Issuer) {
-			ca.Configure(answerAs(ca.NewClient("Gateway", testca.ECDSA)))
+			ca.Configure(respondAs(ca.NewClient("Gateway", testca.ECDSA)))
 			issuer.Edit(func(spec *v1alpha1.IssuerSpec) { spec.Protocol.Recipient = ca.Recipient() })
 			issuer.WaitReady()
 		},
 		"an RA that sends its certificate only once": func(ca *harness.CA, _ *harness.Issuer) {
-			ca.Configure(edited(answerAs(ca.NewResponder("RA", testca.ECDSA)), func(b *testca.Behavior) { b.BareFollowUps = true }))
+			ca.Configure(edited(respondAs(ca.NewResponder("RA", testca.ECDSA)), func(b *testca.Behavior) { b.BareFollowUps = true }))
 		},
 	}, func(_ *testing.T, ns *harness.Namespace, arrange func(*harness.CA, *harness.Issuer)) {
-		ca := ns.CA(signAnswers)
+		ca := ns.CA(signResponses)
 		issuer := ns.Issuer(ca)
 		arrange(ca, issuer)
 		issuer.Request("web").WaitIssued()
@@ -73,7 +75,7 @@ func TestAnswerOfAnUnknownSignerIsKeptUntilTheSignerIsListed(t *testing.T) {
 	}, func(t *testing.T, ns *harness.Namespace, habit harness.BehaviorEdit) {
 		ca := ns.CA(habit)
 		issuer, gateway := ns.Issuer(ca), ca.NewClient("Gateway", testca.ECDSA)
-		ca.Configure(answerAs(gateway))
+		ca.Configure(respondAs(gateway))
 		request := issuer.Request("web")
 		request.WaitPending("UnverifiedAnswer", "CN=Gateway", "signerCertificatesSecretRef")
 		ca.WantCertificates(testca.Unconfirmed)
@@ -92,7 +94,7 @@ func TestListedSignerIsNoAnchor(t *testing.T) {
 	ca, stranger := ns.CA(), testca.New(testca.Options{Name: "Stranger"})
 	issuer, responder := ns.Issuer(ca), stranger.NewResponder("Stranger RA", testca.ECDSA)
 	listSigners(ns, issuer, responder.Certificate(), stranger.Intermediate().Certificate(), stranger.Root())
-	ca.Configure(answerAs(responder))
+	ca.Configure(respondAs(responder))
 	request := issuer.WaitReady().Request("web")
 	request.WaitPending("CN=Stranger RA", "CN=Stranger Root CA 1", "cmpTrust.caSecretRef")
 	ca.WantMessages("p10cr")
@@ -105,7 +107,7 @@ func TestListedSignerIsNoAnchor(t *testing.T) {
 func TestMissingIntermediateIsAskedForOnce(t *testing.T) {
 	harness.Each(t, &cluster, map[string]harness.BehaviorEdit{
 		"of the certificate": asIs[testca.Behavior],
-		"of the signer":      edited(signAnswers, func(b *testca.Behavior) { b.OmitSigner = true }),
+		"of the signer":      edited(signResponses, func(b *testca.Behavior) { b.OmitSigner = true }),
 	}, func(t *testing.T, ns *harness.Namespace, habit harness.BehaviorEdit) {
 		ca := ns.CA(habit, func(b *testca.Behavior) { b.OmitChain = true })
 		issuer := ns.Issuer(ca)

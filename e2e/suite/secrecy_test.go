@@ -96,8 +96,8 @@ func TestNoKeyAndNothingDerivedFromThePasswordIsWritten(t *testing.T) {
 			})
 			b.After = func(x *testca.Exchange) {
 				if x.Signer == nil {
-					x.Raw, _ = x.Answer.Seal(macWith(password))
-					e.hide("the MAC of a "+x.Answer.Body.Type().String(), x.Answer.Protection)
+					x.Raw, _ = x.Response.Seal(macWith(password))
+					e.hide("the MAC of a "+x.Response.Body.Type().String(), x.Response.Protection)
 					e.hide("the MAC of a "+x.Type().String(), x.Request.Protection)
 				}
 			}

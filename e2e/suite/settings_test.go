@@ -108,7 +108,7 @@ func TestMACSuiteIsSentAsConfigured(t *testing.T) {
 	}, func(_ *testing.T, ns *harness.Namespace, c suite) {
 		// Servers answer with a suite of their own, as OpenSSL's does with this one.
 		ca := ns.CA(func(b *testca.Behavior) {
-			b.AnswerSuite = &pkicmp.MACSuite{Derivation: crypto.SHA256, HMAC: crypto.SHA1, Iterations: 500}
+			b.ResponseSuite = &pkicmp.MACSuite{Derivation: crypto.SHA256, HMAC: crypto.SHA1, Iterations: 500}
 		})
 		ns.Issuer(ca, c.edit).Request("web").WaitIssued()
 		ca.WantMessages("p10cr certConf")
@@ -195,7 +195,7 @@ func TestImplicitConfirmationCountsOnlyIfAskedAndGranted(t *testing.T) {
 		"declined":              {harness.Implicit, func(b *testca.Behavior) { b.DeclineImplicit = true }, "p10cr certConf", testca.Confirmed},
 		"granted after a delay": {harness.Implicit, func(b *testca.Behavior) { b.DelayEnrollment = 1 }, "p10cr pollReq", testca.Implicit},
 		"granted unasked": {asIs[v1alpha1.IssuerSpec], harness.After(testca.OnEnrollment(func(x *testca.Exchange) {
-			x.Answer.Header.GeneralInfo = []pkicmp.Info{pkicmp.ImplicitConfirmInfo()}
+			x.Response.Header.GeneralInfo = []pkicmp.Info{pkicmp.ImplicitConfirmInfo()}
 		})), "p10cr certConf", testca.Confirmed},
 	}, func(_ *testing.T, ns *harness.Namespace, c confirmation) {
 		ca := ns.CA(c.behavior)

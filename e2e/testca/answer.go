@@ -13,7 +13,7 @@ import (
 // Reply answers with the body, under the header and the protection that the behavior calls for.
 func (x *Exchange) Reply(body pkicmp.Body) {
 	b, request := &x.Behavior, &x.Request.Header
-	x.Answer = &pkicmp.Message{Body: body, Header: pkicmp.Header{
+	x.Response = &pkicmp.Message{Body: body, Header: pkicmp.Header{
 		Version:       min(max(request.Version, 2), 3),
 		Sender:        x.responder().Certificate().RawSubject,
 		Recipient:     request.Sender,
@@ -22,33 +22,33 @@ func (x *Exchange) Reply(body pkicmp.Body) {
 		RecipNonce:    bytes.Clone(request.SenderNonce),
 	}}
 	if !b.OmitMessageTime {
-		x.Answer.Header.Time = time.Now()
+		x.Response.Header.Time = time.Now()
 	}
 	if profile := request.CertProfile(); b.EchoBareProfile && profile != "" {
 		bare := must(asn1.MarshalWithParams(profile, "utf8"))
-		x.Answer.Header.GeneralInfo = []pkicmp.Info{{Type: pkicmp.CertProfileInfo(profile).Type, Value: bare}}
+		x.Response.Header.GeneralInfo = []pkicmp.Info{{Type: pkicmp.CertProfileInfo(profile).Type, Value: bare}}
 	}
 
 	if x.answersWithMAC() {
-		suite := cmp.Or(b.AnswerSuite, new(must(x.Request.MACSuite())))
+		suite := cmp.Or(b.ResponseSuite, new(must(x.Request.MACSuite())))
 		x.Protect(x.ca.macFor(macSettings{*suite, b.Reference, b.Password}))
 	} else {
 		x.sign()
 	}
-	if response := x.Response(); response != nil && response.Certificate != nil && !b.OmitChain {
+	if response := x.CertResponse(); response != nil && response.Certificate != nil && !b.OmitChain {
 		x.addExtraCerts(rawOf(x.issuer.Chain))
 	}
 }
 
 func (x *Exchange) answersWithMAC() bool {
-	return x.authenticated && x.Request.ProtectionKind() == pkicmp.MACProtected && !x.Behavior.SignMACAnswers &&
-		(x.Answer.Body.Type() != pkicmp.TypeError || !x.Behavior.SignErrors)
+	return x.authenticated && x.Request.ProtectionKind() == pkicmp.MACProtected && !x.Behavior.SignMACResponses &&
+		(x.Response.Body.Type() != pkicmp.TypeError || !x.Behavior.SignErrors)
 }
 
 func (x *Exchange) responder() *Identity { return cmp.Or(x.Behavior.Responder, x.issuer) }
 
 func (x *Exchange) sign() {
-	b, answer := &x.Behavior, x.Answer
+	b, answer := &x.Behavior, x.Response
 	signer := x.responder()
 	followUp := answer.Body.Type() == pkicmp.TypePollRep || answer.Body.Type() == pkicmp.TypePKIConf
 	if followUp {
@@ -71,17 +71,17 @@ func (x *Exchange) sign() {
 
 func (x *Exchange) addExtraCerts(certificates [][]byte) {
 	for _, certificate := range certificates {
-		if !slices.ContainsFunc(x.Answer.ExtraCerts, func(present []byte) bool { return bytes.Equal(present, certificate) }) {
-			x.Answer.ExtraCerts = append(x.Answer.ExtraCerts, certificate)
+		if !slices.ContainsFunc(x.Response.ExtraCerts, func(present []byte) bool { return bytes.Equal(present, certificate) }) {
+			x.Response.ExtraCerts = append(x.Response.ExtraCerts, certificate)
 		}
 	}
 }
 
 func (x *Exchange) seal() ([]byte, error) {
 	if x.protector == nil {
-		return x.Answer.Seal(nil)
+		return x.Response.Seal(nil)
 	}
-	return x.Answer.Seal(identified{x.protector})
+	return x.Response.Seal(identified{x.protector})
 }
 
 // identified keeps the header and extraCerts as the hooks left them.

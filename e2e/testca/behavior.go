@@ -36,7 +36,7 @@ type Behavior struct {
 	Authentication
 	Issuing
 	Delivery
-	Answers
+	Responses
 }
 
 // Authentication says which requests are let in.
@@ -132,15 +132,15 @@ const (
 	IssueAgain = Forgotten
 )
 
-// Answers is the form of what the CA sends.
-type Answers struct {
+// Responses is the form of what the CA sends.
+type Responses struct {
 	// Responder signs in place of the intermediate. FollowUpResponder signs pollRep and pkiconf
 	// in place of either.
 	Responder, FollowUpResponder *Identity
-	// SignMACAnswers signs the answers to MAC-protected requests; SignErrors only the errors.
-	SignMACAnswers, SignErrors bool
-	// AnswerSuite, if set, replaces the request's MAC suite.
-	AnswerSuite *pkicmp.MACSuite
+	// SignMACResponses signs the answers to MAC-protected requests; SignErrors only the errors.
+	SignMACResponses, SignErrors bool
+	// ResponseSuite, if set, replaces the request's MAC suite.
+	ResponseSuite *pkicmp.MACSuite
 	// UnprotectedAuthErrors answers bad credentials with an unprotected badRequest, not a signed error.
 	UnprotectedAuthErrors bool
 	// EchoSenderKID puts the client's senderKID on a signed answer.
@@ -169,6 +169,6 @@ func defaultBehavior() Behavior {
 		Authentication: Authentication{Reference: Reference, Password: Password},
 		Issuing:        Issuing{DefaultLifetime: 90 * 24 * time.Hour},
 		Delivery:       Delivery{CheckAfter: 1},
-		Answers:        Answers{P10CRCertReqID: -1},
+		Responses:      Responses{P10CRCertReqID: -1},
 	}
 }

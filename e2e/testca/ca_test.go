@@ -216,9 +216,9 @@ func TestDelays(t *testing.T) {
 		if got := fmt.Sprintf("%v", f.Ledger.Types()); got != "[ir pollReq pollReq certConf pollReq]" {
 			t.Error(got)
 		}
-		echoesRequest := slices.Equal(d.Answers[2].Header.RecipNonce, f.Ledger.Messages()[0].Request.Header.SenderNonce)
-		if echoesRequest != other || (d.Answers[0].Body.Type() == pkicmp.TypeError) != other {
-			t.Errorf("the first answer is a %s; the final one echoes the request: %t", d.Answers[0].Body.Type(), echoesRequest)
+		echoesRequest := slices.Equal(d.Responses[2].Header.RecipNonce, f.Ledger.Messages()[0].Request.Header.SenderNonce)
+		if echoesRequest != other || (d.Responses[0].Body.Type() == pkicmp.TypeError) != other {
+			t.Errorf("the first answer is a %s; the final one echoes the request: %t", d.Responses[0].Body.Type(), echoesRequest)
 		}
 	}
 }
@@ -312,7 +312,7 @@ func TestHooks(t *testing.T) {
 	other := testca.New(testca.Options{Name: "Other"}).Intermediate()
 	f.Configure(func(b *testca.Behavior) {
 		b.After = testca.Times(1, func(x *testca.Exchange) {
-			x.Response().Certificate = nil
+			x.CertResponse().Certificate = nil
 			x.Protect(other.Signer())
 		})
 	})

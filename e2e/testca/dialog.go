@@ -27,8 +27,8 @@ type Dialog struct {
 	// Responders may have signed an answer, as may any certificate that an answer has carried.
 	Responders []*x509.Certificate
 
-	// Answers holds each answer so far.
-	Answers []*pkicmp.Message
+	// Responses holds each answer so far.
+	Responses []*pkicmp.Message
 
 	last   *pkicmp.Message
 	nonces [][]byte
@@ -92,7 +92,7 @@ func (d *Dialog) Resend(ctx context.Context) (*pkicmp.Message, error) {
 		return nil, fmt.Errorf("the %s: %w", answer.Body.Type(), err)
 	}
 	d.Header.RecipNonce = answer.Header.SenderNonce
-	d.Answers = append(d.Answers, answer)
+	d.Responses = append(d.Responses, answer)
 	return answer, nil
 }
 
@@ -139,7 +139,7 @@ func (d *Dialog) Ask(ctx context.Context, body pkicmp.Body) (*pkicmp.Message, er
 		return nil, err
 	case statusOf(answer.Body).Status == pkicmp.Rejection:
 		return nil, &RefusedError{statusOf(answer.Body)}
-	case answer.Body.Type() != body.Type().Answer():
+	case answer.Body.Type() != body.Type().Response():
 		return nil, fmt.Errorf("a %s was answered by a %s", body.Type(), answer.Body.Type())
 	}
 	return answer, nil

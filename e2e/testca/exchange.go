@@ -19,8 +19,8 @@ type Exchange struct {
 	// Behavior is this exchange's own copy, taken when the request arrived.
 	Behavior Behavior
 
-	// Answer is nil until the request is served. An After hook may edit any of it.
-	Answer *pkicmp.Message
+	// Response is nil until the request is served. An After hook may edit any of it.
+	Response *pkicmp.Message
 	// Raw, if set, is sent in place of the answer.
 	Raw []byte
 	// Status and RetryAfter go into the HTTP response, with or without a CMP message.
@@ -40,10 +40,10 @@ func (x *Exchange) Type() pkicmp.BodyType { return x.Request.Body.Type() }
 // TransactionID is in hexadecimal, as in the ledger.
 func (x *Exchange) TransactionID() string { return hex.EncodeToString(x.Request.Header.TransactionID) }
 
-// Response is the answer's CertResponse, or nil if it has none.
-func (x *Exchange) Response() *pkicmp.CertResponse {
-	if x.Answer != nil {
-		if body, ok := x.Answer.Body.(*pkicmp.CertResponses); ok && len(body.Responses) > 0 {
+// CertResponse is the response's first CertResponse, or nil if it has none.
+func (x *Exchange) CertResponse() *pkicmp.CertResponse {
+	if x.Response != nil {
+		if body, ok := x.Response.Body.(*pkicmp.CertResponses); ok && len(body.Responses) > 0 {
 			return &body.Responses[0]
 		}
 	}
@@ -80,7 +80,7 @@ func (x *Exchange) Reject(failInfo pkicmp.FailInfo, text string) {
 	switch {
 	case IsEnrollment(x.Type()):
 		response := pkicmp.CertResponse{ID: x.certReqID(), StatusInfo: rejection(failInfo, text)}
-		x.Reply(&pkicmp.CertResponses{Kind: x.Type().Answer(), Responses: []pkicmp.CertResponse{response}})
+		x.Reply(&pkicmp.CertResponses{Kind: x.Type().Response(), Responses: []pkicmp.CertResponse{response}})
 	case x.Type() == pkicmp.TypeRR:
 		x.Reply(&pkicmp.RevocationResponse{Statuses: []pkicmp.StatusInfo{rejection(failInfo, text)}})
 	default:
@@ -92,18 +92,18 @@ func (x *Exchange) Reject(failInfo pkicmp.FailInfo, text string) {
 // answer, and before editing the sender, senderKID or extraCerts.
 func (x *Exchange) Protect(protector pkicmp.Protector) {
 	x.protector = protector
-	x.Answer.Header.ProtectionAlg, x.Answer.Header.SenderKID = nil, nil
+	x.Response.Header.ProtectionAlg, x.Response.Header.SenderKID = nil, nil
 	if protector == nil {
 		return
 	}
-	chain := x.Answer.ExtraCerts
-	if err := protector.Identify(x.Answer); err != nil {
+	chain := x.Response.ExtraCerts
+	if err := protector.Identify(x.Response); err != nil {
 		panic(err)
 	}
 	x.addExtraCerts(chain)
 }
 
-func (x *Exchange) settled() bool { return x.dropped || x.bare || x.Raw != nil || x.Answer != nil }
+func (x *Exchange) settled() bool { return x.dropped || x.bare || x.Raw != nil || x.Response != nil }
 
 func rejection(failInfo pkicmp.FailInfo, text string) pkicmp.StatusInfo {
 	return pkicmp.StatusInfo{Status: pkicmp.Rejection, FailInfo: failInfo, Text: []string{text}}

@@ -28,13 +28,13 @@ func TestEachHabitShows(t *testing.T) {
 		set    func(*testca.Behavior)
 		shows  func(seen) bool
 	}{
-		"SignMACAnswers": {pkicmp.TypeIR, false, func(b *testca.Behavior) { b.SignMACAnswers = true },
+		"SignMACResponses": {pkicmp.TypeIR, false, func(b *testca.Behavior) { b.SignMACResponses = true },
 			func(s seen) bool { return s.answer.ProtectionKind() == pkicmp.Signed }},
 		"EchoSenderKID": {pkicmp.TypeKUR, true, func(b *testca.Behavior) { b.EchoSenderKID = true },
 			func(s seen) bool { return bytes.Equal(s.answer.Header.SenderKID, s.old.SubjectKeyId) }},
-		"AnswerSuite": {pkicmp.TypeIR, false,
+		"ResponseSuite": {pkicmp.TypeIR, false,
 			func(b *testca.Behavior) {
-				b.AnswerSuite = &pkicmp.MACSuite{Derivation: crypto.SHA1, HMAC: crypto.SHA1, Iterations: 500}
+				b.ResponseSuite = &pkicmp.MACSuite{Derivation: crypto.SHA1, HMAC: crypto.SHA1, Iterations: 500}
 			},
 			func(s seen) bool { suite, _ := s.answer.MACSuite(); return suite.HMAC == crypto.SHA1 }},
 		"P10CRCertReqID": {pkicmp.TypeP10CR, false, func(b *testca.Behavior) { b.P10CRCertReqID = 0 },
@@ -75,7 +75,7 @@ func TestEachHabitShows(t *testing.T) {
 				}
 				d.Header.GeneralInfo = []pkicmp.Info{pkicmp.CertProfileInfo("server")}
 				leaf := f.enroll(d, f.request(test.kind, func(r *pkicmp.CertRequest) { r.Template.NotAfter = time.Now().Add(time.Hour) }))
-				if got := test.shows(seen{d.Answers[0], d.Answers[1], leaf.Certificate(), old.Certificate()}); got != want {
+				if got := test.shows(seen{d.Responses[0], d.Responses[1], leaf.Certificate(), old.Certificate()}); got != want {
 					t.Errorf("it shows: %t, want %t", got, want)
 				}
 				f.Configure(test.set)

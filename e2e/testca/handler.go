@@ -72,9 +72,9 @@ func (x *Exchange) run(denied *refusal) {
 	if !x.settled() {
 		x.serve(denied)
 	}
-	if b.After != nil && x.Answer != nil {
+	if b.After != nil && x.Response != nil {
 		// The transaction keeps the body for a replay, so the hook gets a copy.
-		x.Answer.Body = must(pkicmp.Parse(must((&pkicmp.Message{Body: x.Answer.Body}).Seal(nil)))).Body
+		x.Response.Body = must(pkicmp.Parse(must((&pkicmp.Message{Body: x.Response.Body}).Seal(nil)))).Body
 		b.After(x)
 	}
 }

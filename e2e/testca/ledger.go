@@ -29,12 +29,12 @@ type Message struct {
 
 	// HTTPStatus is zero while the exchange lasts, and if it was dropped.
 	HTTPStatus int
-	// Answer is the body that the CA made, if any, even if it never left.
-	Answer pkicmp.Body
+	// Response is the body that the CA made, if any, even if it never left.
+	Response pkicmp.Body
 }
 
 // Status is the first status in the answer. An answer that has none counts as accepted.
-func (m Message) Status() pkicmp.StatusInfo { return statusOf(m.Answer) }
+func (m Message) Status() pkicmp.StatusInfo { return statusOf(m.Response) }
 
 // State is what the client made of a certificate.
 type State int
@@ -248,8 +248,8 @@ func (l *Ledger) end(entry *Message, x *Exchange) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.stats.InFlight--
-	if x.Answer != nil {
-		entry.Answer = x.Answer.Body
+	if x.Response != nil {
+		entry.Response = x.Response.Body
 	}
 	if !x.dropped {
 		entry.HTTPStatus = max(x.Status, http.StatusOK)

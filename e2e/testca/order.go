@@ -19,7 +19,7 @@ type order struct {
 }
 
 func (o *order) answer(status pkicmp.StatusInfo) *pkicmp.CertResponses {
-	return &pkicmp.CertResponses{Kind: o.kind.Answer(), Responses: []pkicmp.CertResponse{{ID: o.id, StatusInfo: status}}}
+	return &pkicmp.CertResponses{Kind: o.kind.Response(), Responses: []pkicmp.CertResponse{{ID: o.id, StatusInfo: status}}}
 }
 
 func (x *Exchange) certReqID() int64 {

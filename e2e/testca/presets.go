@@ -20,7 +20,7 @@ func ejbca(b *Behavior, alias string) {
 	b.SeparateRenewal = true
 	b.Unsupported = []pkicmp.BodyType{pkicmp.TypeGenM, pkicmp.TypePollReq}
 	b.RefuseSuite = refusePBMAC1
-	b.SignMACAnswers, b.UnprotectedAuthErrors = true, true
+	b.SignMACResponses, b.UnprotectedAuthErrors = true, true
 	b.P10CRCertReqID = 0
 	b.CAPubs = []pkicmp.BodyType{pkicmp.TypeIP, pkicmp.TypeCP, pkicmp.TypeKUP}
 	b.IgnoreValidity = true
@@ -68,7 +68,7 @@ func XiPKI(ca *CA, b *Behavior) {
 	b.Responder = ca.NewResponder("XiPKI Gateway", ECDSA, func(c *x509.Certificate) { c.UnknownExtKeyUsage = nil })
 	b.RecipientIsResponder, b.P10CRNeedsProfile, b.SHA256Only, b.OmitChain = true, true, true, true
 	b.MaxMessageAge = 300 * time.Second
-	b.AnswerSuite = &pkicmp.MACSuite{Derivation: crypto.SHA256, HMAC: crypto.SHA256, Iterations: 10240}
+	b.ResponseSuite = &pkicmp.MACSuite{Derivation: crypto.SHA256, HMAC: crypto.SHA256, Iterations: 10240}
 	b.RefuseSuite = func(suite pkicmp.MACSuite) pkicmp.FailInfo {
 		if suite.Iterations < 1000 || suite.Derivation != crypto.SHA256 || suite.HMAC != crypto.SHA256 {
 			return pkicmp.BadAlg
@@ -80,17 +80,17 @@ func XiPKI(ca *CA, b *Behavior) {
 // SiemensRA is the Lightweight CMP RA, which delays enrollments and forwards the CA's protection.
 func SiemensRA(ca *CA, b *Behavior) {
 	b.FollowUpResponder = ca.NewResponder("Lightweight RA", ECDSA)
-	b.SignMACAnswers, b.EchoBareProfile, b.FinalEchoesRequest = true, true, true
+	b.SignMACResponses, b.EchoBareProfile, b.FinalEchoesRequest = true, true, true
 	b.DelayEnrollment = 2
 	b.MaxMessageAge = time.Hour
-	b.AnswerSuite = &pkicmp.MACSuite{PBMAC1: true, Derivation: crypto.SHA256, HMAC: crypto.SHA256, Iterations: 10000, KeyLength: 4096}
+	b.ResponseSuite = &pkicmp.MACSuite{PBMAC1: true, Derivation: crypto.SHA256, HMAC: crypto.SHA256, Iterations: 10000, KeyLength: 4096}
 }
 
 // Insta is the Insta Demo CA, which takes only HMAC-SHA1 and says so in misleading ways.
 func Insta(_ *CA, b *Behavior) {
 	b.Path, b.RenewalPath = "/pkix/", "/pkix/"
 	b.OmitMessageTime = true
-	b.AnswerSuite = &pkicmp.MACSuite{Derivation: crypto.SHA1, HMAC: crypto.SHA1, Iterations: 1024}
+	b.ResponseSuite = &pkicmp.MACSuite{Derivation: crypto.SHA1, HMAC: crypto.SHA1, Iterations: 1024}
 	b.RefuseSuite = func(suite pkicmp.MACSuite) pkicmp.FailInfo {
 		switch {
 		case suite.Iterations > 2047:

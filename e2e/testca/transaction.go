@@ -114,7 +114,7 @@ func (tx *transaction) advance(x *Exchange, key []byte, next step) {
 func (x *Exchange) send(s step) {
 	x.issuer = s.issuer
 	x.Reply(s.answer)
-	header := &x.Answer.Header
+	header := &x.Response.Header
 	header.SenderNonce = bytes.Clone(s.senderNonce)
 	if s.recipNonce != nil {
 		header.RecipNonce = bytes.Clone(s.recipNonce)
