@@ -2,7 +2,7 @@ package pkicmp
 
 import (
 	"crypto"
-	_ "crypto/sha1" //nolint:gosec // Real servers answer with it. It is never chosen for a request.
+	_ "crypto/sha1" //nolint:gosec // Some servers take and send no other MAC.
 	_ "crypto/sha256"
 	_ "crypto/sha512"
 	encasn1 "encoding/asn1"

@@ -88,6 +88,16 @@ func (h *Header) ImplicitConfirm() bool {
 	return slices.ContainsFunc(h.GeneralInfo, func(info Info) bool { return info.Type.Equal(oidImplicitConfirm) })
 }
 
+// ConfirmWaitTime returns the CA's deadline for the certConf, or zero if it names none.
+func (h *Header) ConfirmWaitTime() (until time.Time) {
+	for _, info := range h.GeneralInfo {
+		if value := cryptobyte.String(info.Value); info.Type.Equal(oidConfirmWaitTime) && readTime(&value, &until) {
+			return until
+		}
+	}
+	return time.Time{}
+}
+
 // CertProfile returns the first certificate profile that the header names.
 func (h *Header) CertProfile() string {
 	for _, info := range h.GeneralInfo {

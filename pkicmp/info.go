@@ -2,6 +2,7 @@ package pkicmp
 
 import (
 	encasn1 "encoding/asn1"
+	"time"
 
 	"golang.org/x/crypto/cryptobyte"
 	"golang.org/x/crypto/cryptobyte/asn1"
@@ -9,6 +10,7 @@ import (
 
 var (
 	oidImplicitConfirm = encasn1.ObjectIdentifier{1, 3, 6, 1, 5, 5, 7, 4, 13}
+	oidConfirmWaitTime = encasn1.ObjectIdentifier{1, 3, 6, 1, 5, 5, 7, 4, 14}
 	oidCACerts         = encasn1.ObjectIdentifier{1, 3, 6, 1, 5, 5, 7, 4, 17}
 	oidCertProfile     = encasn1.ObjectIdentifier{1, 3, 6, 1, 5, 5, 7, 4, 21}
 )
@@ -22,6 +24,11 @@ type Info struct {
 // ImplicitConfirmInfo asks for, or grants, implicit confirmation.
 func ImplicitConfirmInfo() Info {
 	return Info{Type: oidImplicitConfirm, Value: encasn1.NullBytes}
+}
+
+// ConfirmWaitTimeInfo says until when the CA waits for a certConf before it revokes the certificate.
+func ConfirmWaitTimeInfo(until time.Time) Info {
+	return Info{Type: oidConfirmWaitTime, Value: encode(func(b *cryptobyte.Builder) { b.AddASN1GeneralizedTime(until.UTC()) })}
 }
 
 // CertProfileInfo names the certificate profile of a request.

@@ -48,18 +48,32 @@ type MAC struct {
 	Reference []byte
 	Secret    []byte
 
-	// identifier and key are set by KeepSalt.
-	identifier, key []byte
+	// These are set by KeepSalt.
+	salt, identifier, key []byte
 }
 
 // KeepSalt draws one salt for all later messages and derives their key once, as RFC 9810 section
 // 5.1.3.1 recommends within a transaction. The fields must not change afterwards.
-func (p *MAC) KeepSalt() (err error) {
-	salt := NewNonce()
+func (p *MAC) KeepSalt() error { return p.keep(NewNonce()) }
+
+func (p *MAC) keep(salt []byte) (err error) {
 	if p.key, err = p.Suite.deriveKey(p.Secret, salt); err == nil {
+		p.salt = salt
 		p.identifier, err = p.Suite.identifier(salt)
 	}
 	return err
+}
+
+// Salt returns the salt that KeepSalt drew.
+func (p *MAC) Salt() []byte { return p.salt }
+
+// WithSalt returns the MAC under another salt, so that an earlier message can be made again.
+func (p *MAC) WithSalt(salt []byte) (*MAC, error) {
+	if bytes.Equal(salt, p.salt) {
+		return p, nil
+	}
+	other := *p
+	return &other, other.keep(salt)
 }
 
 // String keeps the secret out of logs.
@@ -95,6 +109,12 @@ func (p *MAC) Protect(algorithm, protectedPart []byte) ([]byte, error) {
 func (m *Message) MACSuite() (MACSuite, error) {
 	suite, _, err := parseMACSuite(m.Header.ProtectionAlg)
 	return suite, err
+}
+
+// MACSalt returns the salt of a MAC-protected message, or nil.
+func (m *Message) MACSalt() []byte {
+	_, salt, _ := parseMACSuite(m.Header.ProtectionAlg)
+	return salt
 }
 
 // VerifyMAC checks the protection with the message's own parameters, since servers choose theirs.

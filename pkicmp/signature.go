@@ -138,13 +138,14 @@ func sign(key crypto.Signer, identifier, data []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	var options crypto.SignerOpts = scheme.hash
-	if scheme.key == x509.Ed25519 {
-		options = crypto.Hash(0)
-	} else if scheme.pss != nil {
-		options = scheme.pss
+	switch {
+	case scheme.key == x509.Ed25519:
+		return crypto.SignMessage(key, nil, data, crypto.Hash(0))
+	case scheme.pss != nil:
+		return crypto.SignMessage(key, rand.Reader, data, scheme.pss)
 	}
-	return crypto.SignMessage(key, rand.Reader, data, options)
+	// Without randomness ECDSA follows RFC 6979, so that a repeated message is the same bytes.
+	return crypto.SignMessage(key, nil, data, scheme.hash)
 }
 
 func verifySignature(key crypto.PublicKey, identifier, data, signature []byte) error {
