@@ -75,7 +75,9 @@ func transport(path *field.Path, spec *v1alpha1.IssuerSpec) field.ErrorList {
 	if tls == nil || *tls == (v1alpha1.TLS{}) {
 		return nil
 	}
-	errs := secretKeyRef(path.Child("caSecretRef"), tls.CASecretRef, "the root of the server's TLS certificate")
+	errs := slices.Concat(
+		anchors(path, tls.CASecretRef, tls.CAConfigMapRef, "the root of the server's TLS certificate"),
+		oneOf(path.Child("maxVersion"), tls.MaxVersion, v1alpha1.TLSVersion12, v1alpha1.TLSVersion13))
 	if ref := tls.ClientCertificateSecretRef; ref != nil {
 		errs = append(errs, secretName(path.Child("clientCertificateSecretRef"), ref.Name, "tls.crt and tls.key")...)
 	}

@@ -21,13 +21,10 @@ func Issuer(issuer v1alpha1.Issuer) field.ErrorList {
 		endpoint(path.Child("endpoint"), spec),
 		protocol(path.Child("protocol"), &spec.Protocol),
 		protection(path.Child("protection"), &spec.Protection),
-		secretKeyRef(path.Child("cmpTrust", "caSecretRef"), &spec.CMPTrust.CASecretRef, "the CA's root certificate"),
-		secretKeyRef(path.Child("cmpTrust", "signerCertificatesSecretRef"), spec.CMPTrust.SignerCertificatesSecretRef,
-			"the responders' certificates"),
+		cmpTrust(path.Child("cmpTrust"), &spec.CMPTrust),
 		transport(path.Child("transport", "tls"), spec),
 		transaction(path.Child("transaction"), &spec.Transaction),
-		oneOf(path.Child("policy", "grantedModifications"), spec.Policy.GrantedModifications,
-			v1alpha1.ModificationsReject, v1alpha1.ModificationsAccept),
+		policy(path.Child("policy"), &spec.Policy, issuer.IssuerKind()),
 		rotationWindow(path.Child("rotation", "window"), spec.Rotation.Window),
 		credentialNamespaces(path.Child("credentialNamespaces"), issuer),
 	)
@@ -37,6 +34,18 @@ func Issuer(issuer v1alpha1.Issuer) field.ErrorList {
 // administrator may open its Secrets to the controller. The chart's admission policy agrees.
 func ProtectedNamespace(name string) bool {
 	return strings.HasPrefix(name, "kube-") || strings.HasPrefix(name, "openshift-")
+}
+
+func cmpTrust(path *field.Path, trust *v1alpha1.CMPTrust) field.ErrorList {
+	const content = "the CA's root certificate"
+	errs := anchors(path, trust.CASecretRef, trust.CAConfigMapRef, content)
+	if trust.CASecretRef == nil && trust.CAConfigMapRef == nil {
+		errs = append(errs, field.Required(path.Child("caSecretRef", "name"),
+			"name the Secret that holds "+content+", or name a ConfigMap in caConfigMapRef"))
+	}
+	return slices.Concat(errs,
+		secretKeyRef(path.Child("signerCertificatesSecretRef"), trust.SignerCertificatesSecretRef, "the responders' certificates"),
+		oneOf(path.Child("publish"), trust.Publish, v1alpha1.PublishChainRoot, v1alpha1.PublishAllAnchors))
 }
 
 func transaction(path *field.Path, limits *v1alpha1.TransactionLimits) field.ErrorList {

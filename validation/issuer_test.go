@@ -53,6 +53,13 @@ func TestValidIssuers(t *testing.T) {
 		`protection: {type: PBMAC1, passwordBasedMac: null, pbmac1: {secretRef: {name: mac}, algorithm: {iterationCount: 100000}}}`,
 		`protection: {passwordBasedMac: null, signature: {secretRef: {name: id}, chainKey: ca.crt}}`,
 		`transaction: {maximumDuration: 30s, maximumPolls: 1}, rotation: {window: {from: 90}}`,
+		`protocol: {renewal: IR, proofOfPossession: RAVerified}`,
+		`protocol: {initialEnrollment: IR, renewal: CR}`,
+		`protection: {passwordBasedMac: {algorithm: {owf: SHA1, mac: HMACSHA1}}}`,
+		`protection: {passwordBasedMac: null, signature: {secretRef: {name: id}, pkcs12Key: id.p12, certificateKey: tls.crt}}`,
+		`cmpTrust: {caSecretRef: null, caConfigMapRef: {name: bundle}, publish: AllAnchors}`,
+		`transport: {tls: {caConfigMapRef: {name: bundle, key: trust.pem}, maxVersion: 1.2}}`,
+		`policy: {allowCA: true, allowedExtensions: [1.3.6.1.4.1.311.20.2], certProfiles: [server], allow: [{dnsNames: [a.example], uris: []}]}`,
 		`credentialNamespaces: [kubernetes, openshift, kubernetes]`,
 	} {
 		issuer := edited(t, v1alpha1.ClusterIssuerKind, edit)
@@ -90,7 +97,7 @@ func TestEachMistakeIsNamedOnceWithItsFix(t *testing.T) {
 		{`protocol: {recipient: Issuing CA}`, "protocol.recipient", "TYPE=value"},
 		{`protocol: {sender: "XY=me"}`, "protocol.sender", "unknown attribute type"},
 		{`protocol: {initialEnrollment: KUR}`, "protocol.initialEnrollment", `"P10CR", "IR", "CR"`},
-		{`protocol: {renewal: IR}`, "protocol.renewal", `"P10CR", "KUR"`},
+		{`protocol: {renewal: RR}`, "protocol.renewal", `"P10CR", "KUR", "IR", "CR"`},
 		{`protocol: {renewalFallback: InitialEnrollment}`, "protocol.renewalFallback", "set spec.protocol.renewal to KUR"},
 		{`protocol: {proofOfPossession: RAVerified}`, "protocol.proofOfPossession", "to IR or CR"},
 		{`protocol: {requestedValidity: Duration}`, "protocol.requestedValidity", "to IR or CR"},
@@ -107,7 +114,7 @@ func TestEachMistakeIsNamedOnceWithItsFix(t *testing.T) {
 		{`protection: {passwordBasedMac: {secretRef: {name: team/mac}}}`, mac + ".secretRef.name", "no namespace"},
 		{`protection: {passwordBasedMac: {referenceKey: secret}}`, mac + ".referenceKey", "in the clear"},
 		{`protection: {passwordBasedMac: {algorithm: {iterationCount: 99}}}`, mac + ".algorithm.iterationCount", "from 100 to 100000"},
-		{`protection: {passwordBasedMac: {algorithm: {mac: HMACSHA1}}}`, mac + ".algorithm.mac", "HMACSHA256"},
+		{`protection: {passwordBasedMac: {algorithm: {mac: HMACMD5}}}`, mac + ".algorithm.mac", "HMACSHA256"},
 		{`protection: {passwordBasedMac: null, pbmac1: {secretRef: {name: a}, algorithm: {prf: MD5}}}`, "protection.pbmac1.algorithm.prf", "HMACSHA256"},
 		{`protection: {passwordBasedMac: null, signature: {secretRef: {name: a}, chainKey: a/b}}`, "protection.signature.chainKey", "name the entry"},
 		{`cmpTrust: null`, "cmpTrust.caSecretRef.name", "root certificate"},
@@ -120,6 +127,19 @@ func TestEachMistakeIsNamedOnceWithItsFix(t *testing.T) {
 		{`transaction: {minimumPollInterval: 1m, maximumDuration: 30s}`, "transaction.minimumPollInterval", "maximumDuration (30s)"},
 		{`transaction: {maximumPolls: 0}`, "transaction.maximumPolls", "1 or more"},
 		{`policy: {grantedModifications: accept}`, "policy.grantedModifications", `"Accept"`},
+		{`endpoint: {renewalUrl: "https://ca/kur"}, protocol: {renewal: CR}`, "endpoint.renewalUrl", "renews by CR"},
+		{`protection: {passwordBasedMac: null, signature: {secretRef: {name: a}, pkcs12Key: a, privateKeyKey: b}}`, "protection.signature.pkcs12Key", "remove certificateKey"},
+		{`cmpTrust: {caConfigMapRef: {name: a}}`, "cmpTrust.caConfigMapRef", "remove the other"},
+		{`cmpTrust: {caSecretRef: null, caConfigMapRef: {key: a}}`, "cmpTrust.caConfigMapRef.name", "name the ConfigMap"},
+		{`cmpTrust: {publish: All}`, "cmpTrust.publish", "AllAnchors"},
+		{`transport: {tls: {maxVersion: 1.1}}`, "transport.tls.maxVersion", `"1.2", "1.3"`},
+		{`transport: {tls: {maxVersion: [1.2]}}`, "transport.tls.maxVersion", `"1.2", "1.3"`},
+		{`policy: {allow: []}`, "policy.allow", "add a rule"},
+		{`policy: {allow: [{dnsNames: []}]}`, "policy.allow[0]", "add a name"},
+		{`policy: {allow: [{namespaceSelector: {matchExpressions: [{key: a, operator: In}]}}]}`, "policy.allow[0].namespaceSelector.matchExpressions[0].values", "must be specified"},
+		{`policy: {allowedExtensions: [keyUsage]}`, "policy.allowedExtensions[0]", "with dots"},
+		{`policy: {certProfiles: [""]}`, "policy.certProfiles[0]", "give the name"},
+		{`policy: {certProfiles: [` + strings.Repeat("a,", 1<<16) + `]}`, "policy", "may have 262144"},
 		{`rotation: {window: {to: 100}}`, "rotation.window.to", "from 1 to 99"},
 		{`rotation: {window: {from: 95}}`, "rotation.window.from", "window.to (90)"},
 		{`credentialNamespaces: [a, "team-*"]`, "credentialNamespaces[1]", "no wildcard"},
@@ -162,8 +182,13 @@ func TestWarnings(t *testing.T) {
 	for edit, want := range map[string][]string{
 		``:                                    nil,
 		`endpoint: {backupUrl: "http://ca/"}`: {"spec.endpoint.backupUrl"},
-		`protocol: {sender: CN=me}`:           nil,
-		`protocol: {initialEnrollment: IR}`:   {"spec.credentialNamespaces"},
+		`endpoint: {timeout: 8760h}`:          {"spec.endpoint.timeout"},
+		`policy: {allow: [{}]}`:               {"spec.policy.allow[0]"},
+		`policy: {allow: [{namespaceSelector: {matchLabels: {team: a}}}]}`:                        {"spec.policy.allow[0].namespaceSelector"},
+		`policy: {allow: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: a}}}]}`: nil,
+		`protection: {passwordBasedMac: {algorithm: {owf: SHA1}}}`:                                {"spec.protection.passwordBasedMac.algorithm"},
+		`protocol: {sender: CN=me}`:         nil,
+		`protocol: {initialEnrollment: IR}`: {"spec.credentialNamespaces"},
 		`protocol: {initialEnrollment: IR, renewal: P10CR, proofOfPossession: RAVerified}`:                   nil,
 		`protocol: {renewal: KUR, proofOfPossession: RAVerified}, credentialNamespaces: [a]`:                 {"spec.protocol.proofOfPossession"},
 		`protocol: {sender: CN=me}, protection: {passwordBasedMac: null, signature: {secretRef: {name: a}}}`: {"spec.protocol.sender"},
@@ -176,5 +201,20 @@ func TestWarnings(t *testing.T) {
 		if !slices.Equal(got, want) {
 			t.Errorf("%s: warned of %v, want %v", edit, got, want)
 		}
+	}
+}
+
+func TestTLSVersionsAsPeopleWriteThem(t *testing.T) {
+	for _, written := range []string{`1.2`, `"1.2"`, `TLS1.2`, `TLSv1.2`, `TLS 1.2`, `tls12`, `VersionTLS12`, `TLSv1_2`} {
+		spec := edited(t, v1alpha1.IssuerKind, `transport: {tls: {maxVersion: `+written+`}}`).GetSpec().Effective()
+		if got := spec.Transport.TLS.MaxVersion; got != v1alpha1.TLSVersion12 {
+			t.Errorf("%s was read as %q", written, got)
+		}
+	}
+}
+
+func TestLongTimeoutIsCapped(t *testing.T) {
+	if got := edited(t, v1alpha1.IssuerKind, `endpoint: {timeout: 8760h}`).GetSpec().Effective().Endpoint.Timeout; got != "10m" {
+		t.Errorf("got %s", got)
 	}
 }

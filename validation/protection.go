@@ -1,10 +1,12 @@
 package validation
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
@@ -25,7 +27,7 @@ func protection(path *field.Path, p *v1alpha1.Protection) field.ErrorList {
 		path := path.Child("passwordBasedMac")
 		errs = slices.Concat(errs,
 			sharedSecret(path, &mac.SharedSecret),
-			digest(path.Child("algorithm", "owf"), mac.Algorithm.OWF),
+			oneOf(path.Child("algorithm", "owf"), mac.Algorithm.OWF, v1alpha1.SHA1, v1alpha1.SHA256, v1alpha1.SHA384, v1alpha1.SHA512),
 			hmac(path.Child("algorithm", "mac"), mac.Algorithm.MAC),
 			between(path.Child("algorithm", "iterationCount"), mac.Algorithm.IterationCount, minIterations, pkicmp.MaxIterations))
 	}
@@ -43,9 +45,22 @@ func protection(path *field.Path, p *v1alpha1.Protection) field.ErrorList {
 			secretName(path.Child("secretRef"), signature.SecretRef.Name, "the certificate and key that sign requests"),
 			secretKey(path.Child("certificateKey"), signature.CertificateKey),
 			secretKey(path.Child("privateKeyKey"), signature.PrivateKeyKey),
-			secretKey(path.Child("chainKey"), signature.ChainKey))
+			secretKey(path.Child("chainKey"), signature.ChainKey),
+			secretKey(path.Child("passwordKey"), signature.PasswordKey),
+			pkcs12(path.Child("pkcs12Key"), signature))
 	}
 	return errs
+}
+
+func pkcs12(path *field.Path, signature *v1alpha1.SignatureProtection) field.ErrorList {
+	// The defaults may have been stored before pkcs12Key was added.
+	chosen := cmp.Or(signature.CertificateKey, corev1.TLSCertKey) != corev1.TLSCertKey ||
+		cmp.Or(signature.PrivateKeyKey, corev1.TLSPrivateKeyKey) != corev1.TLSPrivateKeyKey
+	if signature.PKCS12Key != "" && chosen {
+		return field.ErrorList{field.Forbidden(path,
+			"the PKCS #12 file holds the certificate and its key: remove certificateKey and privateKeyKey, or remove this field")}
+	}
+	return secretKey(path, signature.PKCS12Key)
 }
 
 func oneBlock(path *field.Path, p *v1alpha1.Protection) field.ErrorList {

@@ -30,16 +30,23 @@ func protocol(path *field.Path, p *v1alpha1.Protocol) field.ErrorList {
 	if p.Sender != "" {
 		errs = append(errs, distinguishedName(path.Child("sender"), p.Sender)...)
 	}
-	if len(p.CertProfile) > maxCertProfileLength {
-		errs = append(errs, field.Invalid(path.Child("certProfile"), shown(p.CertProfile),
-			fmt.Sprintf("give the name of the CA's profile, in at most %d bytes", maxCertProfileLength)))
+	if p.CertProfile != "" {
+		errs = append(errs, certProfile(path.Child("certProfile"), p.CertProfile)...)
 	}
 	return slices.Concat(errs,
 		operations(path, p),
 		oneOf(path.Child("confirmation"), p.Confirmation, v1alpha1.ConfirmationExplicit, v1alpha1.ConfirmationImplicit),
-		digest(path.Child("signatureDigest"), p.SignatureDigest),
+		oneOf(path.Child("signatureDigest"), p.SignatureDigest, v1alpha1.SHA256, v1alpha1.SHA384, v1alpha1.SHA512),
 		validationProfile(path, p),
 	)
+}
+
+func certProfile(path *field.Path, name string) field.ErrorList {
+	if name != "" && len(name) <= maxCertProfileLength {
+		return nil
+	}
+	return field.ErrorList{field.Invalid(path, shown(name),
+		fmt.Sprintf("give the name of the CA's profile, in at most %d bytes", maxCertProfileLength))}
 }
 
 func distinguishedName(path *field.Path, text string) field.ErrorList {
@@ -52,7 +59,7 @@ func distinguishedName(path *field.Path, text string) field.ErrorList {
 func operations(path *field.Path, p *v1alpha1.Protocol) field.ErrorList {
 	errs := slices.Concat(
 		oneOf(path.Child("initialEnrollment"), p.InitialEnrollment, v1alpha1.OperationP10CR, v1alpha1.OperationIR, v1alpha1.OperationCR),
-		oneOf(path.Child("renewal"), p.Renewal, v1alpha1.OperationP10CR, v1alpha1.OperationKUR),
+		oneOf(path.Child("renewal"), p.Renewal, v1alpha1.OperationP10CR, v1alpha1.OperationKUR, v1alpha1.OperationIR, v1alpha1.OperationCR),
 		oneOf(path.Child("renewalFallback"), p.RenewalFallback, v1alpha1.FallbackNone, v1alpha1.FallbackInitialEnrollment),
 		oneOf(path.Child("proofOfPossession"), p.ProofOfPossession, v1alpha1.ProofSignature, v1alpha1.ProofRAVerified),
 		oneOf(path.Child("requestedValidity"), p.RequestedValidity, v1alpha1.ValidityOmit, v1alpha1.ValidityDuration),
@@ -75,11 +82,11 @@ func operations(path *field.Path, p *v1alpha1.Protocol) field.ErrorList {
 }
 
 func onlyWithKUR(path *field.Path, p *v1alpha1.Protocol) field.ErrorList {
-	if p.Renewal != v1alpha1.OperationP10CR {
+	if p.Renewal == v1alpha1.OperationKUR {
 		return nil
 	}
 	return field.ErrorList{field.Forbidden(path,
-		"only KUR uses it, and this issuer renews by P10CR: set spec.protocol.renewal to KUR, or remove this field")}
+		"only KUR uses it, and this issuer renews by "+shown(string(p.Renewal))+": set spec.protocol.renewal to KUR, or remove this field")}
 }
 
 func validationProfile(path *field.Path, p *v1alpha1.Protocol) field.ErrorList {

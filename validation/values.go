@@ -28,12 +28,8 @@ func oneOf[T ~string](path *field.Path, value T, allowed ...T) field.ErrorList {
 	return field.ErrorList{field.NotSupported(path, shown(string(value)), allowed)}
 }
 
-func digest(path *field.Path, value v1alpha1.Digest) field.ErrorList {
-	return oneOf(path, value, v1alpha1.SHA256, v1alpha1.SHA384, v1alpha1.SHA512)
-}
-
 func hmac(path *field.Path, value v1alpha1.HMAC) field.ErrorList {
-	return oneOf(path, value, v1alpha1.HMACSHA256, v1alpha1.HMACSHA384, v1alpha1.HMACSHA512)
+	return oneOf(path, value, v1alpha1.HMACSHA1, v1alpha1.HMACSHA256, v1alpha1.HMACSHA384, v1alpha1.HMACSHA512)
 }
 
 func between(path *field.Path, value *int32, least, most int32) field.ErrorList {
@@ -63,25 +59,31 @@ func duration(path *field.Path, text v1alpha1.Duration) field.ErrorList {
 	return field.ErrorList{field.Invalid(path, shown(string(text)), fix)}
 }
 
-// secretName checks the name in the reference at path. Like secretKey it quotes no bad value, which
-// may be what the Secret should hold, pasted in the wrong place.
 func secretName(path *field.Path, name, content string) field.ErrorList {
+	return objectName(path, "Secret", name, content)
+}
+
+func secretKey(path *field.Path, key string) field.ErrorList { return entryKey(path, "Secret", key) }
+
+// objectName checks the name in the reference at path. Like entryKey it quotes no bad value, which
+// may be what the Secret should hold, pasted in the wrong place.
+func objectName(path *field.Path, kind, name, content string) field.ErrorList {
 	switch path := path.Child("name"); {
 	case name == "":
-		return field.ErrorList{field.Required(path, "name the Secret that holds "+content)}
+		return field.ErrorList{field.Required(path, "name the "+kind+" that holds "+content)}
 	case len(validation.IsDNS1123Subdomain(name)) > 0:
 		return field.ErrorList{field.Invalid(path, field.OmitValueType{},
-			"is not a Secret's name: use lower-case letters, digits, '-' and '.', with no namespace in front")}
+			"is not a "+kind+"'s name: use lower-case letters, digits, '-' and '.', with no namespace in front")}
 	}
 	return nil
 }
 
-func secretKey(path *field.Path, key string) field.ErrorList {
+func entryKey(path *field.Path, kind, key string) field.ErrorList {
 	if key == "" || len(validation.IsConfigMapKey(key)) == 0 {
 		return nil
 	}
 	return field.ErrorList{field.Invalid(path, field.OmitValueType{},
-		"is not a key of a Secret: name the entry, not its content, in letters, digits, '-', '_' and '.'")}
+		"is not a key of a "+kind+": name the entry, not its content, in letters, digits, '-', '_' and '.'")}
 }
 
 func secretKeyRef(path *field.Path, ref *v1alpha1.SecretKeyRef, content string) field.ErrorList {
@@ -89,4 +91,18 @@ func secretKeyRef(path *field.Path, ref *v1alpha1.SecretKeyRef, content string) 
 		return nil
 	}
 	return slices.Concat(secretName(path, ref.Name, content), secretKey(path.Child("key"), ref.Key))
+}
+
+// anchors checks the caSecretRef and caConfigMapRef below path, of which at most one may be set.
+func anchors(path *field.Path, secret *v1alpha1.SecretKeyRef, configMap *v1alpha1.ConfigMapKeyRef, content string) field.ErrorList {
+	switch configMapPath := path.Child("caConfigMapRef"); {
+	case configMap == nil:
+		return secretKeyRef(path.Child("caSecretRef"), secret, content)
+	case secret != nil:
+		return field.ErrorList{field.Forbidden(configMapPath, "caSecretRef is set too: put all the anchors in one place, and remove the other field")}
+	default:
+		return slices.Concat(
+			objectName(configMapPath, "ConfigMap", configMap.Name, content),
+			entryKey(configMapPath.Child("key"), "ConfigMap", configMap.Key))
+	}
 }

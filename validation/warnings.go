@@ -1,6 +1,10 @@
 package validation
 
-import "github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
+import (
+	"slices"
+
+	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
+)
 
 // Warnings lists what is allowed in the issuer's spec but probably not meant.
 func Warnings(issuer v1alpha1.Issuer) []string {
@@ -14,6 +18,9 @@ func Warnings(issuer v1alpha1.Issuer) []string {
 				"and guess a weak shared secret offline: use https if the CA offers it")
 		}
 	}
+	if issuer.GetSpec().Endpoint.Timeout.Value() > v1alpha1.LongestTimeout.Value() {
+		warnings = append(warnings, "spec.endpoint.timeout: acts as "+string(v1alpha1.LongestTimeout)+", the longest that an exchange may take: lower it")
+	}
 	if protocol.Sender != "" && spec.Protection.Type == v1alpha1.ProtectionSignature {
 		warnings = append(warnings, "spec.protocol.sender: has no effect, as a signed request names its signer: remove this field")
 	}
@@ -26,5 +33,16 @@ func Warnings(issuer v1alpha1.Issuer) []string {
 		warnings = append(warnings, "spec.credentialNamespaces: is empty, but KUR, IR and CR read each workload's private key: "+
 			"list the namespaces of this issuer's Certificates, unless they are bound in another way")
 	}
-	return warnings
+	return slices.Concat(warnings, sha1Warning(&spec.Protection), policyWarnings(&spec.Policy, issuer.IssuerKind()))
+}
+
+func sha1Warning(p *v1alpha1.Protection) []string {
+	const advice = ".algorithm: SHA-1 is deprecated: use SHA-256 if the CA accepts it"
+	if mac := p.PasswordBasedMac; mac != nil && (mac.Algorithm.OWF == v1alpha1.SHA1 || mac.Algorithm.MAC == v1alpha1.HMACSHA1) {
+		return []string{"spec.protection.passwordBasedMac" + advice}
+	}
+	if mac := p.PBMAC1; mac != nil && (mac.Algorithm.PRF == v1alpha1.HMACSHA1 || mac.Algorithm.MAC == v1alpha1.HMACSHA1) {
+		return []string{"spec.protection.pbmac1" + advice}
+	}
+	return nil
 }

@@ -5,6 +5,9 @@ import (
 	"strings"
 )
 
+// LongestTimeout caps endpoint.timeout, so that no exchange holds a connection for longer.
+const LongestTimeout Duration = "10m"
+
 // Default fills in the settings whose default is a constant. It is idempotent.
 // Defaults that follow another field are left out, because once stored they would go stale.
 func (s *IssuerSpec) Default() {
@@ -25,9 +28,12 @@ func (s *IssuerSpec) Default() {
 	s.Protection.fillDefaults()
 
 	s.CMPTrust.CASecretRef.fillDefaults()
+	s.CMPTrust.CAConfigMapRef.fillDefaults()
+	fill(&s.CMPTrust.Publish, PublishChainRoot)
 	s.CMPTrust.SignerCertificatesSecretRef.fillDefaults()
 	if tls := s.Transport.TLS; tls != nil {
 		tls.CASecretRef.fillDefaults()
+		tls.CAConfigMapRef.fillDefaults()
 	}
 
 	fill(&s.Transaction.MaximumDuration, "24h")
@@ -50,6 +56,12 @@ func (s *IssuerSpec) Effective() *IssuerSpec {
 	for _, url := range []*string{&s.Endpoint.URL, &s.Endpoint.RenewalURL, &s.Endpoint.BackupURL} {
 		*url = strings.TrimSpace(*url)
 	}
+	if s.Endpoint.Timeout.Value() > LongestTimeout.Value() {
+		s.Endpoint.Timeout = LongestTimeout
+	}
+	if tls := s.Transport.TLS; tls != nil {
+		tls.MaxVersion = tls.MaxVersion.canonical()
+	}
 
 	protocol := &s.Protocol
 	if protocol.InitialEnrollment == OperationP10CR {
@@ -68,6 +80,24 @@ func (s *IssuerSpec) Effective() *IssuerSpec {
 		fill(&s.Protection.Type, blocks[0])
 	}
 	return s
+}
+
+// AllowsCA reports whether requests to the issuer may set isCA.
+func AllowsCA(issuer Issuer) bool {
+	if allow := issuer.GetSpec().Policy.AllowCA; allow != nil {
+		return *allow
+	}
+	return issuer.IssuerKind() != ClusterIssuerKind
+}
+
+// NamesConfigMap reports whether the issuer reads a ConfigMap.
+func (s *IssuerSpec) NamesConfigMap() bool {
+	return s.CMPTrust.CAConfigMapRef != nil || s.Transport.TLS != nil && s.Transport.TLS.CAConfigMapRef != nil
+}
+
+// ListsNames reports whether the rule limits names. One that does not allows any.
+func (r *AllowRule) ListsNames() bool {
+	return len(r.DNSNames)+len(r.IPRanges)+len(r.URIs)+len(r.EmailAddresses)+len(r.Subject) > 0
 }
 
 // ReadsWorkloadKey reports whether the operation needs a workload's private key.
@@ -112,8 +142,11 @@ func (p *Protection) fillDefaults() {
 		fill(&mac.Algorithm.IterationCount, new(iterations))
 	}
 	if signature := p.Signature; signature != nil {
-		fill(&signature.CertificateKey, "tls.crt")
-		fill(&signature.PrivateKeyKey, "tls.key")
+		fill(&signature.PasswordKey, "password")
+		if signature.PKCS12Key == "" {
+			fill(&signature.CertificateKey, "tls.crt")
+			fill(&signature.PrivateKeyKey, "tls.key")
+		}
 	}
 }
 
@@ -123,6 +156,12 @@ func (s *SharedSecret) fillDefaults() {
 }
 
 func (r *SecretKeyRef) fillDefaults() {
+	if r != nil {
+		fill(&r.Key, "ca.crt")
+	}
+}
+
+func (r *ConfigMapKeyRef) fillDefaults() {
 	if r != nil {
 		fill(&r.Key, "ca.crt")
 	}

@@ -1,6 +1,10 @@
 package v1alpha1
 
-import "time"
+import (
+	"encoding/json"
+	"regexp"
+	"time"
+)
 
 // Duration is a length of time such as 30s, 5m or 24h.
 // +kubebuilder:validation:MaxLength=32
@@ -67,7 +71,7 @@ const (
 	ConfirmationImplicit Confirmation = "Implicit"
 )
 
-// ValidationProfile is how strictly answers are read.
+// ValidationProfile is how strictly responses are read.
 // +kubebuilder:validation:Enum=Interoperable;RFC9483
 type ValidationProfile string
 
@@ -77,7 +81,7 @@ const (
 	ProfileRFC9483       ValidationProfile = "RFC9483"
 )
 
-// MACResponseProtection says whether a MAC-protected request may get a signed answer.
+// MACResponseProtection says whether a MAC-protected request may get a signed response.
 // +kubebuilder:validation:Enum=AllowSignature;Strict
 type MACResponseProtection string
 
@@ -87,7 +91,7 @@ const (
 	MACResponseStrict         MACResponseProtection = "Strict"
 )
 
-// KURResponseCAPubs says whether the answer to a KUR may carry caPubs.
+// KURResponseCAPubs says whether the response to a KUR may carry caPubs.
 // +kubebuilder:validation:Enum=Accept;RequireAbsent
 type KURResponseCAPubs string
 
@@ -98,22 +102,23 @@ const (
 )
 
 // Digest is a hash function.
-// +kubebuilder:validation:Enum=SHA256;SHA384;SHA512
 type Digest string
 
 // The values of Digest.
 const (
+	SHA1   Digest = "SHA1" // only as the one-way function of a MAC
 	SHA256 Digest = "SHA256"
 	SHA384 Digest = "SHA384"
 	SHA512 Digest = "SHA512"
 )
 
 // HMAC is an HMAC function.
-// +kubebuilder:validation:Enum=HMACSHA256;HMACSHA384;HMACSHA512
+// +kubebuilder:validation:Enum=HMACSHA1;HMACSHA256;HMACSHA384;HMACSHA512
 type HMAC string
 
 // The values of HMAC.
 const (
+	HMACSHA1   HMAC = "HMACSHA1"
 	HMACSHA256 HMAC = "HMACSHA256"
 	HMACSHA384 HMAC = "HMACSHA384"
 	HMACSHA512 HMAC = "HMACSHA512"
@@ -139,3 +144,38 @@ const (
 	ModificationsReject GrantedModifications = "Reject"
 	ModificationsAccept GrantedModifications = "Accept"
 )
+
+// Publish says which anchors a certificate's ca.crt holds.
+// +kubebuilder:validation:Enum=ChainRoot;AllAnchors
+type Publish string
+
+// The values of Publish.
+const (
+	PublishChainRoot  Publish = "ChainRoot"
+	PublishAllAnchors Publish = "AllAnchors"
+)
+
+// TLSVersion is a version of TLS. Effective turns spellings such as TLSv1.2 and VersionTLS12 into
+// the constants.
+type TLSVersion string
+
+// The values of TLSVersion.
+const (
+	TLSVersion12 TLSVersion = "1.2"
+	TLSVersion13 TLSVersion = "1.3"
+)
+
+var tlsVersionSpelling = regexp.MustCompile(`(?i)^\s*(?:version)?(?:tls)?[ _-]?v?1[._]?([23])\s*$`)
+
+// UnmarshalJSON also takes a number, which is what YAML makes of an unquoted 1.2. Any other value
+// is kept as text, for validation to refuse.
+func (v *TLSVersion) UnmarshalJSON(data []byte) error {
+	if json.Unmarshal(data, (*string)(v)) != nil {
+		*v = TLSVersion(data)
+	}
+	return nil
+}
+
+func (v TLSVersion) canonical() TLSVersion {
+	return TLSVersion(tlsVersionSpelling.ReplaceAllString(string(v), "1.$1"))
+}

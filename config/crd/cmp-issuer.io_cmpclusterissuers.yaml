@@ -81,12 +81,26 @@ spec:
             description: Spec says which CA to ask, how, and whom to trust.
             properties:
               cmpTrust:
-                description: CMPTrust holds the anchors for the CA's answers and for
-                  the certificates it issues.
+                description: CMPTrust holds the anchors for the CA's responses and
+                  for the certificates it issues.
                 properties:
+                  caConfigMapRef:
+                    description: CAConfigMapRef locates the trust anchors in a ConfigMap,
+                      such as one that trust-manager writes.
+                    properties:
+                      key:
+                        description: 'Key is the ConfigMap''s key. Default: ca.crt.'
+                        type: string
+                      name:
+                        description: Name is the ConfigMap's name.
+                        type: string
+                    required:
+                    - name
+                    type: object
                   caSecretRef:
-                    description: CASecretRef locates the trust anchors. List both
-                      roots while one replaces the other.
+                    description: |-
+                      CASecretRef locates the trust anchors. List both roots while one replaces the other.
+                      Set either this field or caConfigMapRef.
                     properties:
                       key:
                         description: 'Key is the Secret''s key. Default: ca.crt.'
@@ -97,10 +111,18 @@ spec:
                     required:
                     - name
                     type: object
+                  publish:
+                    description: |-
+                      Publish says what a certificate's ca.crt holds: the root of its own chain, or all the anchors,
+                      which lets peers verify each other while one root replaces another. Default: ChainRoot.
+                    enum:
+                    - ChainRoot
+                    - AllAnchors
+                    type: string
                   signerCertificatesSecretRef:
                     description: |-
-                      SignerCertificatesSecretRef locates responders and intermediates that the server leaves
-                      out of its answers. They may sign answers, but must chain to an anchor themselves.
+                      SignerCertificatesSecretRef locates responders, which are then trusted to sign responses, and
+                      intermediates that the server leaves out. None of them is an anchor for issued certificates.
                     properties:
                       key:
                         description: 'Key is the Secret''s key. Default: ca.crt.'
@@ -111,8 +133,6 @@ spec:
                     required:
                     - name
                     type: object
-                required:
-                - caSecretRef
                 type: object
               credentialNamespaces:
                 description: |-
@@ -134,18 +154,23 @@ spec:
                     description: 'MaxConcurrentRequests bounds this issuer''s HTTP
                       exchanges at once, from 1 to 1024. Default: 64.'
                     format: int32
+                    maximum: 2147483647
+                    minimum: -2147483648
                     type: integer
                   maxResponseSize:
-                    description: 'MaxResponseSize bounds one answer, in bytes, from
+                    description: 'MaxResponseSize bounds one response, in bytes, from
                       1024 to 10485760. Default: 1048576.'
                     format: int32
+                    maximum: 2147483647
+                    minimum: -2147483648
                     type: integer
                   renewalUrl:
                     description: RenewalURL receives KUR transactions when set. Everything
                       else goes to url.
                     type: string
                   timeout:
-                    description: 'Timeout bounds one HTTP exchange. Default: 30s.'
+                    description: 'Timeout bounds one HTTP exchange. More than 10m
+                      acts as 10m. Default: 30s.'
                     maxLength: 32
                     type: string
                   url:
@@ -156,8 +181,128 @@ spec:
                 - url
                 type: object
               policy:
-                description: Policy says which certificates to accept.
+                description: Policy says what may be requested, and which certificates
+                  to accept.
                 properties:
+                  allow:
+                    description: |-
+                      Allow says who may request which names. A request needs one rule that covers its namespace
+                      and all of its names. Omitted: anyone may request any name.
+                    items:
+                      description: |-
+                        AllowRule lets some namespaces request some names. A rule that lists no names allows any.
+                        Otherwise whatever it does not list is refused, and the common name must be a name that it allows.
+                        In a pattern, {namespace} stands for the request's namespace.
+                      properties:
+                        dnsNames:
+                          description: |-
+                            DNSNames lists patterns such as *.{namespace}.example.com, where * is one label and ** is
+                            one or more.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        emailAddresses:
+                          description: EmailAddresses lists patterns such as *@example.com.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        ipRanges:
+                          description: IPRanges lists networks such as 192.0.2.0/24,
+                            or single addresses.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        namespaceSelector:
+                          description: |-
+                            NamespaceSelector chooses the namespaces. Select by the label kubernetes.io/metadata.name,
+                            which a namespace's owner cannot set. Omitted: all namespaces, and Kubernetes CSRs.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector
+                                requirements. The requirements are ANDed.
+                              items:
+                                description: |-
+                                  A label selector requirement is a selector that contains values, a key, and an operator that
+                                  relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector
+                                      applies to.
+                                    type: string
+                                  operator:
+                                    description: |-
+                                      operator represents a key's relationship to a set of values.
+                                      Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: |-
+                                      values is an array of string values. If the operator is In or NotIn,
+                                      the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                      the values array must be empty. This array is replaced during a strategic
+                                      merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: |-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        subject:
+                          description: |-
+                            Subject lists the attributes that a subject may have, one in each entry, such as O=Example or
+                            OU=*. An entry such as CN=Build agent allows a common name that is none of the names above.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        uris:
+                          description: |-
+                            URIs lists patterns such as spiffe://example.com/ns/{namespace}/**, where * is one label or
+                            path segment and ** is one or more.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      type: object
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  allowCA:
+                    description: 'AllowCA says whether a request may set isCA. Omitted:
+                      false on a CMPClusterIssuer, true on a CMPIssuer.'
+                    type: boolean
+                  allowedExtensions:
+                    description: |-
+                      AllowedExtensions lists, as dotted OIDs, the extensions and attributes that a CMPClusterIssuer
+                      forwards in a CSR besides those that cert-manager makes. A CMPIssuer forwards all.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  certProfiles:
+                    description: |-
+                      CertProfiles lists the CA's profiles that a Certificate may choose with the annotation
+                      cmp-issuer.io/cert-profile.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
                   grantedModifications:
                     description: |-
                       GrantedModifications set to Accept takes a certificate marked grantedWithMods, or with
@@ -184,18 +329,23 @@ spec:
                             description: 'IterationCount is the number of hash rounds,
                               from 100 to 100000. Default: 1024.'
                             format: int32
+                            maximum: 2147483647
+                            minimum: -2147483648
                             type: integer
                           mac:
                             description: 'MAC protects the message. Default: HMACSHA256.'
                             enum:
+                            - HMACSHA1
                             - HMACSHA256
                             - HMACSHA384
                             - HMACSHA512
                             type: string
                           owf:
-                            description: 'OWF is the hash that derives the key. Default:
+                            description: 'OWF is the hash that derives the key. Use
+                              SHA1 only for a CA that takes nothing else. Default:
                               SHA256.'
                             enum:
+                            - SHA1
                             - SHA256
                             - SHA384
                             - SHA512
@@ -233,10 +383,13 @@ spec:
                             description: 'IterationCount is the number of PBKDF2 rounds,
                               from 100 to 100000. Default: 1024.'
                             format: int32
+                            maximum: 2147483647
+                            minimum: -2147483648
                             type: integer
                           mac:
                             description: 'MAC protects the message. Default: HMACSHA256.'
                             enum:
+                            - HMACSHA1
                             - HMACSHA256
                             - HMACSHA384
                             - HMACSHA512
@@ -245,6 +398,7 @@ spec:
                             description: 'PRF is PBKDF2''s pseudorandom function.
                               Default: HMACSHA256.'
                             enum:
+                            - HMACSHA1
                             - HMACSHA256
                             - HMACSHA384
                             - HMACSHA512
@@ -282,9 +436,19 @@ spec:
                         description: ChainKey is the Secret's key for further certificates
                           to send along.
                         type: string
+                      passwordKey:
+                        description: |-
+                          PasswordKey is the Secret's key for the password of the PKCS #12 file or of an encrypted
+                          private key. The entry may be absent when no password is needed. Default: password.
+                        type: string
+                      pkcs12Key:
+                        description: |-
+                          PKCS12Key is the Secret's key for a PKCS #12 file (.p12 or .pfx) with the certificate and its
+                          private key. It replaces certificateKey and privateKeyKey.
+                        type: string
                       privateKeyKey:
-                        description: 'PrivateKeyKey is the Secret''s key for the unencrypted
-                          private key. Default: tls.key.'
+                        description: 'PrivateKeyKey is the Secret''s key for the private
+                          key, which may be encrypted. Default: tls.key.'
                         type: string
                       secretRef:
                         description: SecretRef names the Secret that holds them.
@@ -309,16 +473,17 @@ spec:
                 type: object
               protocol:
                 description: Protocol chooses the CMP operations and how strictly
-                  answers are read.
+                  responses are read.
                 properties:
                   certProfile:
-                    description: CertProfile names the CA's certificate profile in
-                      each request.
+                    description: |-
+                      CertProfile names the CA's certificate profile in each request, unless a Certificate
+                      chooses one of policy.certProfiles.
                     type: string
                   confirmation:
                     description: |-
                       Confirmation set to Implicit asks the CA to skip certConf. That saves a round trip, but
-                      a request whose answer is lost cannot be sent again. Default: Explicit.
+                      a request whose response is lost cannot be sent again. Default: Explicit.
                     enum:
                     - Explicit
                     - Implicit
@@ -334,7 +499,7 @@ spec:
                     type: string
                   kurResponseCaPubs:
                     description: |-
-                      KURResponseCAPubs says whether the answer to a KUR may carry caPubs, which never extend
+                      KURResponseCAPubs says whether the response to a KUR may carry caPubs, which never extend
                       trust. Omitted: Accept, or RequireAbsent under RFC9483.
                     enum:
                     - Accept
@@ -342,7 +507,7 @@ spec:
                     type: string
                   macResponseProtection:
                     description: |-
-                      MACResponseProtection says whether a MAC-protected request may get a signed answer.
+                      MACResponseProtection says whether a MAC-protected request may get a signed response.
                       Omitted: AllowSignature, or Strict under RFC9483.
                     enum:
                     - AllowSignature
@@ -350,9 +515,11 @@ spec:
                     type: string
                   p10crResponseCertReqId:
                     description: |-
-                      P10CRResponseCertReqID is the certReqId required in the answer to a P10CR, -1 or 0.
+                      P10CRResponseCertReqID is the certReqId required in the response to a P10CR, -1 or 0.
                       Omitted: either, or -1 under RFC9483.
                     format: int32
+                    maximum: 2147483647
+                    minimum: -2147483648
                     type: integer
                   proofOfPossession:
                     description: |-
@@ -370,10 +537,13 @@ spec:
                   renewal:
                     description: |-
                       Renewal gets the later revisions. KUR is signed with the current certificate and reads
-                      the workload's keys. Omitted: P10CR after P10CR, otherwise KUR.
+                      the workload's keys. P10CR, IR and CR enroll again under the issuer's credentials.
+                      Omitted: P10CR after P10CR, otherwise KUR.
                     enum:
                     - P10CR
                     - KUR
+                    - IR
+                    - CR
                     type: string
                   renewalFallback:
                     description: |-
@@ -407,8 +577,9 @@ spec:
                     type: string
                   validationProfile:
                     description: |-
-                      ValidationProfile set to RFC9483 turns the three focused controls strict, and requires
-                      digitalSignature on an answer's signer and a senderKID that matches it. Default: Interoperable.
+                      ValidationProfile set to RFC9483 makes p10crResponseCertReqId, macResponseProtection and
+                      kurResponseCaPubs strict. It also requires a senderNonce, digitalSignature on a response's
+                      signer and a senderKID that matches it. Default: Interoperable.
                     enum:
                     - Interoperable
                     - RFC9483
@@ -418,6 +589,8 @@ spec:
                       Version is the CMP version, which must be 2. Version 3 is used without being asked
                       for where a confirmation needs it. Default: 2.
                     format: int32
+                    maximum: 2147483647
+                    minimum: -2147483648
                     type: integer
                 required:
                 - recipient
@@ -435,11 +608,15 @@ spec:
                         description: 'From is the earliest renewal, from 1 to 99.
                           Default: 70.'
                         format: int32
+                        maximum: 2147483647
+                        minimum: -2147483648
                         type: integer
                       to:
                         description: 'To is the latest renewal, from 1 to 99. Default:
                           90.'
                         format: int32
+                        maximum: 2147483647
+                        minimum: -2147483648
                         type: integer
                     type: object
                 type: object
@@ -461,6 +638,8 @@ spec:
                     description: 'MaximumPolls bounds the polls of one transaction.
                       Omitted: only maximumDuration does.'
                     format: int32
+                    maximum: 2147483647
+                    minimum: -2147483648
                     type: integer
                   minimumPollInterval:
                     description: 'MinimumPollInterval is the least wait between polls,
@@ -474,6 +653,19 @@ spec:
                   tls:
                     description: TLS applies to https URLs.
                     properties:
+                      caConfigMapRef:
+                        description: CAConfigMapRef locates those anchors in a ConfigMap
+                          instead.
+                        properties:
+                          key:
+                            description: 'Key is the ConfigMap''s key. Default: ca.crt.'
+                            type: string
+                          name:
+                            description: Name is the ConfigMap's name.
+                            type: string
+                        required:
+                        - name
+                        type: object
                       caSecretRef:
                         description: 'CASecretRef locates the anchors for the server''s
                           TLS certificate. Omitted: the public roots.'
@@ -497,6 +689,11 @@ spec:
                         required:
                         - name
                         type: object
+                      maxVersion:
+                        description: |-
+                          MaxVersion is the newest TLS version to offer, 1.2 or 1.3. Use 1.2 for a front end that asks
+                          for the client certificate only after it has seen the path. Omitted: 1.3.
+                        x-kubernetes-preserve-unknown-fields: true
                     type: object
                 type: object
             required:

@@ -119,7 +119,7 @@ func (l *lab) tenants(n int, ca *authority, edits ...harness.SpecEdit) []string 
 		named := func(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: namespaces[i], Name: name} }
 		issuer := &v1alpha1.CMPIssuer{ObjectMeta: named("ca")}
 		spec := &issuer.Spec
-		spec.Endpoint.URL, spec.Protocol.Recipient, spec.CMPTrust.CASecretRef.Name = ca.server.URL(), ca.Recipient(), "trust"
+		spec.Endpoint.URL, spec.Protocol.Recipient, spec.CMPTrust.CASecretRef = ca.server.URL(), ca.Recipient(), &v1alpha1.SecretKeyRef{Name: "trust"}
 		spec.Protection.PasswordBasedMac = &v1alpha1.PasswordBasedMac{}
 		spec.Protection.PasswordBasedMac.SecretRef.Name = "credentials"
 		if ca.server.Transport != testca.HTTP {

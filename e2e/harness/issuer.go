@@ -85,7 +85,7 @@ func (ns *Namespace) NewIssuer(kind string, ca *CA, edits ...SpecEdit) *Issuer {
 	spec.Endpoint.URL, spec.Protocol.Recipient = ca.Server.URL(), ca.Recipient()
 	spec.Protection.PasswordBasedMac = &v1alpha1.PasswordBasedMac{}
 	spec.Protection.PasswordBasedMac.SecretRef.Name = i.Credentials.Name
-	spec.CMPTrust.CASecretRef.Name = i.Trust.Name
+	spec.CMPTrust.CASecretRef = &v1alpha1.SecretKeyRef{Name: i.Trust.Name}
 
 	if ca.Server.Transport != testca.HTTP {
 		i.TLS = secret("tls", map[string][]byte{

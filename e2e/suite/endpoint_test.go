@@ -38,7 +38,7 @@ func TestTLSFaultIsNamedAndMended(t *testing.T) {
 			spec.Transport.TLS.ClientCertificateSecretRef.Name = spec.Protection.PasswordBasedMac.SecretRef.Name
 		}, "clientCertificateSecretRef"},
 		"no TLS anchor":            {func(spec *v1alpha1.IssuerSpec) { spec.Transport.TLS.CASecretRef = nil }, "transport.tls.caSecretRef"},
-		"CMP anchor as TLS anchor": {func(spec *v1alpha1.IssuerSpec) { spec.Transport.TLS.CASecretRef = &spec.CMPTrust.CASecretRef }, "transport.tls.caSecretRef"},
+		"CMP anchor as TLS anchor": {func(spec *v1alpha1.IssuerSpec) { spec.Transport.TLS.CASecretRef = spec.CMPTrust.CASecretRef }, "transport.tls.caSecretRef"},
 	}, func(_ *testing.T, ns *harness.Namespace, c fault) {
 		ca := ns.Serve(testca.New(testca.Options{}), testca.MutualTLS)
 		var right v1alpha1.Transport

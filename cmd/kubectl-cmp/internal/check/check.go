@@ -99,7 +99,7 @@ func (c *checker) checkSecrets(ctx context.Context) *signer.Authority {
 	}
 	// An old root is expected to run out beside its successor.
 	last := slices.MaxFunc(authority.Anchors, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
-	c.checkExpiry(Secrets, "the trust anchor", last, "add the CA's current root to Secret "+c.spec.CMPTrust.CASecretRef.Name)
+	c.checkExpiry(Secrets, "the trust anchor", last, "add the CA's current root to the anchors in spec.cmpTrust")
 	if certificate := authority.TLSCertificate; certificate != nil {
 		c.checkExpiry(Secrets, "the TLS client certificate", certificate, "replace it in Secret "+c.spec.Transport.TLS.ClientCertificateSecretRef.Name)
 	}
