@@ -35,16 +35,19 @@ func (x *Exchange) verifyMAC() *refusal {
 	if err != nil {
 		return refuse(pkicmp.BadAlg, err.Error())
 	}
+	if suite.PBMAC1 && b.NoPBMAC1 {
+		return refuse(pkicmp.BadAlg, "the request cannot be processed").because(UnsupportedAlgorithm)
+	}
 	if b.RefuseSuite != nil {
 		if failInfo := b.RefuseSuite(suite); failInfo != 0 {
-			return refuse(failInfo, "the request cannot be processed")
+			return refuse(failInfo, "the request cannot be processed").because(UnsupportedSuite)
 		}
 	}
 	if string(x.Request.Header.SenderKID) != b.Reference {
-		return refuse(pkicmp.BadMessageCheck, "unknown reference")
+		return refuse(pkicmp.BadMessageCheck, "unknown reference").because(WrongPassword)
 	}
 	if x.Request.VerifyMAC([]byte(b.Password)) != nil {
-		return refuse(pkicmp.BadMessageCheck, "wrong shared secret")
+		return refuse(pkicmp.BadMessageCheck, "wrong shared secret").because(WrongPassword)
 	}
 	return nil
 }
@@ -52,7 +55,7 @@ func (x *Exchange) verifyMAC() *refusal {
 func (x *Exchange) verifySignature() *refusal {
 	header := &x.Request.Header
 	if x.Behavior.SHA256Only && !slices.ContainsFunc(sha256Signatures, func(id []byte) bool { return bytes.Contains(header.ProtectionAlg, id) }) {
-		return refuse(pkicmp.BadAlg, "the signature algorithm is not permitted")
+		return refuse(pkicmp.BadAlg, "the signature algorithm is not permitted").because(UnsupportedAlgorithm)
 	}
 	if x.Signer = x.findSigner(); x.Signer == nil {
 		return refuse(pkicmp.BadMessageCheck, "no known certificate verifies the signature")
@@ -96,11 +99,13 @@ func (x *Exchange) trustSigner() *refusal {
 	case !isOwn && x.chainsToClientRoots():
 		return nil
 	case !isOwn:
-		return refuse(pkicmp.SignerNotTrusted, "the signer's certificate is from an unknown CA")
-	case x.Type() == pkicmp.TypeRR: // Answered in the body.
+		return refuse(pkicmp.SignerNotTrusted, "the signer's certificate is from an unknown CA").because(UntrustedSigner)
+	case own.enrolled() && x.Behavior.ListedSignersOnly:
+		return refuse(pkicmp.SignerNotTrusted, "the signer is not a listed client").because(UntrustedSigner)
+	case x.Type() == pkicmp.TypeRR: // The rp says what is wrong with its signer.
 		return nil
-	case own.Revoked || own.State == Rejected:
-		return refuse(pkicmp.CertRevoked, "the signer's certificate is revoked")
+	case own.Revoked || own.State == Rejected && !x.Behavior.RejectedStaysValid:
+		return refuse(pkicmp.CertRevoked, "the signer's certificate is revoked").because(RevokedSigner)
 	case now.Before(own.NotBefore) || now.After(own.NotAfter):
 		return refuse(pkicmp.SignerNotTrusted, "the signer's certificate is not valid now")
 	}
@@ -130,10 +135,13 @@ func (x *Exchange) checkHeader() *refusal {
 	case len(header.SenderNonce) < nonceSize:
 		return refuse(pkicmp.BadSenderNonce, "senderNonce is too short")
 	case b.MaxMessageAge > 0 && time.Since(header.Time).Abs() > b.MaxMessageAge:
-		return refuse(pkicmp.BadTime, "messageTime is missing or too far from now")
-	case !x.isRecipient(header.Recipient):
-		return refuse(pkicmp.WrongAuthority, "unknown recipient "+header.Recipient.String())
-	case b.SeparateRenewal && IsEnrollment(x.Type()) && (x.Type() == pkicmp.TypeKUR) != (x.HTTP.URL.Path == b.RenewalPath):
+		return refuse(pkicmp.BadTime, "messageTime is missing or too far from now").because(StaleMessage)
+	case !b.IgnoreRecipient && !x.isRecipient(header.Recipient):
+		return refuse(pkicmp.WrongAuthority, "unknown recipient "+header.Recipient.String()).because(WrongRecipient)
+	case !b.SeparateRenewal || !IsEnrollment(x.Type()):
+	case x.Type() == pkicmp.TypeKUR && x.HTTP.URL.Path != b.RenewalPath:
+		return refuse(pkicmp.BadRequest, "this alias does not serve kur").because(MisplacedKUR)
+	case x.Type() != pkicmp.TypeKUR && x.HTTP.URL.Path == b.RenewalPath:
 		return refuse(pkicmp.BadRequest, "this alias does not serve "+x.Type().String())
 	}
 	return nil

@@ -35,7 +35,7 @@ type Options struct {
 	Name                               string
 	Key                                KeyType
 	RootLifetime, IntermediateLifetime time.Duration
-	// NoDigitalSignature leaves that key usage out of the intermediates, which sign answers all the same.
+	// NoDigitalSignature leaves that key usage out of the intermediates, which sign responses all the same.
 	NoDigitalSignature bool
 }
 

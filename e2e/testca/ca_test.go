@@ -18,7 +18,7 @@ const name = "app.example.com"
 type fixture struct {
 	*testca.CA
 	t      *testing.T
-	server *testca.Server
+	server *testca.Server // Nil in memory.
 	key    crypto.Signer
 }
 
@@ -36,7 +36,16 @@ func start(t *testing.T, options testca.Options, edit func(*testca.Behavior)) *f
 	return &fixture{CA: ca, t: t, server: server, key: testca.ECDSA.Generate()}
 }
 
+func inMemory(t *testing.T, edit func(*testca.Behavior)) *fixture {
+	ca := testca.New(testca.Options{})
+	ca.Configure(edit)
+	return &fixture{CA: ca, t: t, key: testca.ECDSA.Generate()}
+}
+
 func (f *fixture) dialog(protector pkicmp.Protector) *testca.Dialog {
+	if f.server == nil {
+		return &testca.Dialog{URL: "http://ca.invalid" + f.Behavior().Path, Transport: f.CA, Protector: protector}
+	}
 	return &testca.Dialog{URL: f.server.URL(), Protector: protector}
 }
 
@@ -64,11 +73,11 @@ func (f *fixture) first() *testca.Identity {
 
 func (f *fixture) send(d *testca.Dialog, body pkicmp.Body) *pkicmp.Message {
 	f.t.Helper()
-	answer, err := d.Send(f.t.Context(), body)
+	response, err := d.Send(f.t.Context(), body)
 	if err != nil {
 		f.t.Fatal(err)
 	}
-	return answer
+	return response
 }
 
 func (f *fixture) wantRefusal(d *testca.Dialog, body pkicmp.Body, want pkicmp.FailInfo) {
@@ -90,9 +99,9 @@ func (f *fixture) wantStates(want ...testca.State) {
 	}
 }
 
-func confirmation(answer *pkicmp.Message) *pkicmp.CertConfirm {
-	response := answer.Body.(*pkicmp.CertResponses).Responses[0]
-	return &pkicmp.CertConfirm{Statuses: []pkicmp.CertStatus{pkicmp.NewCertStatus(response.Certificate, response.ID)}}
+func confirmation(response *pkicmp.Message) *pkicmp.CertConfirm {
+	issued := response.Body.(*pkicmp.CertResponses).Responses[0]
+	return &pkicmp.CertConfirm{Statuses: []pkicmp.CertStatus{pkicmp.NewCertStatus(issued.Certificate, issued.ID)}}
 }
 
 func TestEnrollsAndUpdates(t *testing.T) {
@@ -181,20 +190,20 @@ func TestVetsKeyUpdates(t *testing.T) {
 func TestConfirmation(t *testing.T) {
 	f := start(t, testca.Options{}, nil)
 	d := f.dialog(testca.MAC())
-	answer := f.send(d, f.request(pkicmp.TypeP10CR))
+	response := f.send(d, f.request(pkicmp.TypeP10CR))
 	for want, spoil := range map[pkicmp.FailInfo]func(*testca.Dialog, *pkicmp.CertStatus){
 		pkicmp.BadCertID:         func(_ *testca.Dialog, s *pkicmp.CertStatus) { s.Hash[0] ^= 1 },
 		pkicmp.BadRequest:        func(_ *testca.Dialog, s *pkicmp.CertStatus) { s.ID = 0 },
 		pkicmp.BadRecipientNonce: func(d *testca.Dialog, _ *pkicmp.CertStatus) { d.Header.RecipNonce = pkicmp.NewNonce() },
 		pkicmp.NotAuthorized:     func(d *testca.Dialog, _ *pkicmp.CertStatus) { d.Protector = f.NewClient("x", testca.ECDSA).Signer() },
 	} {
-		spoiled, conf := *d, confirmation(answer)
+		spoiled, conf := *d, confirmation(response)
 		spoil(&spoiled, &conf.Statuses[0])
 		f.wantRefusal(&spoiled, conf, want)
 	}
 	f.wantStates(testca.Unconfirmed)
 
-	conf := confirmation(answer)
+	conf := confirmation(response)
 	conf.Statuses[0].StatusInfo = &pkicmp.StatusInfo{Status: pkicmp.Rejection}
 	f.send(d, conf)
 	for _, decline := range []bool{false, true} {
@@ -218,7 +227,7 @@ func TestDelays(t *testing.T) {
 		}
 		echoesRequest := slices.Equal(d.Responses[2].Header.RecipNonce, f.Ledger.Messages()[0].Request.Header.SenderNonce)
 		if echoesRequest != other || (d.Responses[0].Body.Type() == pkicmp.TypeError) != other {
-			t.Errorf("the first answer is a %s; the final one echoes the request: %t", d.Responses[0].Body.Type(), echoesRequest)
+			t.Errorf("the first response is a %s; the final one echoes the request: %t", d.Responses[0].Body.Type(), echoesRequest)
 		}
 	}
 }
@@ -254,13 +263,13 @@ func TestRepeats(t *testing.T) {
 	})
 	d := f.dialog(testca.MAC())
 	if _, err := d.Send(t.Context(), f.request(pkicmp.TypeIR)); err == nil {
-		t.Fatal("the answer was not dropped")
+		t.Fatal("the response was not dropped")
 	}
-	answer, err := d.Resend(t.Context())
+	response, err := d.Resend(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
-	f.send(d, confirmation(answer))
+	f.send(d, confirmation(response))
 	f.wantStates(testca.Unconfirmed, testca.Confirmed)
 }
 
@@ -317,7 +326,7 @@ func TestHooks(t *testing.T) {
 		})
 	})
 	d := f.dialog(testca.MAC())
-	if answer := f.send(d, f.request(pkicmp.TypeIR)); answer.VerifySignature(other.Key.Public()) != nil || answer.Body.(*pkicmp.CertResponses).Responses[0].Certificate != nil {
+	if response := f.send(d, f.request(pkicmp.TypeIR)); response.VerifySignature(other.Key.Public()) != nil || response.Body.(*pkicmp.CertResponses).Responses[0].Certificate != nil {
 		t.Error("the hook's edits were lost")
 	}
 	if replay, err := d.Resend(t.Context()); err != nil || replay.Body.(*pkicmp.CertResponses).Responses[0].Certificate == nil {
@@ -325,10 +334,10 @@ func TestHooks(t *testing.T) {
 	}
 }
 
-func TestPresetsServeASuitableClient(t *testing.T) {
+// The other presets are held against captures.
+func TestUncapturedPresetsServeASuitableClient(t *testing.T) {
 	for product, preset := range map[string]testca.Preset{
-		"EJBCA client": testca.EJBCAClientMode, "EJBCA RA": testca.EJBCARAMode, "NCM": testca.NCM, "Vault": testca.Vault,
-		"XiPKI": testca.XiPKI, "Siemens": testca.SiemensRA, "Insta": testca.Insta,
+		"NCM": testca.NCM, "Vault": testca.Vault, "Siemens": testca.SiemensRAForwarding, "Insta": testca.Insta,
 	} {
 		t.Run(product, func(t *testing.T) {
 			f := start(t, testca.Options{}, nil)
@@ -343,13 +352,7 @@ func TestPresetsServeASuitableClient(t *testing.T) {
 			kur := f.request(pkicmp.TypeKUR, func(r *pkicmp.CertRequest) {
 				r.OldCert = &pkicmp.CertID{Issuer: old.Certificate().RawIssuer, Serial: old.Certificate().SerialNumber}
 			})
-			if f.Behavior().SeparateRenewal {
-				f.wantRefusal(f.dialog(old.Signer()), kur, pkicmp.BadRequest)
-			}
 			f.enroll(&testca.Dialog{URL: f.server.RenewalURL(), Protector: old.Signer()}, kur)
-			if product == "EJBCA client" {
-				f.wantRefusal(f.dialog(testca.MAC()), f.request(pkicmp.TypeIR), pkicmp.BadRequest)
-			}
 			f.wantStates(testca.Confirmed, testca.Confirmed)
 		})
 	}

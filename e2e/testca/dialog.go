@@ -24,10 +24,12 @@ type Dialog struct {
 	Transport http.RoundTripper
 	// Header goes on the next message. Send fills in what is missing and keeps the nonces going.
 	Header pkicmp.Header
-	// Responders may have signed an answer, as may any certificate that an answer has carried.
+	// Responders may have signed a response, as may any certificate that a response has carried.
 	Responders []*x509.Certificate
+	// SkipProtection takes a response whatever its protection.
+	SkipProtection bool
 
-	// Responses holds each answer so far.
+	// Responses holds each response so far.
 	Responses []*pkicmp.Message
 
 	last   *pkicmp.Message
@@ -59,7 +61,7 @@ func NewRequest(kind pkicmp.BodyType, key crypto.Signer, name string, edits ...f
 	return &pkicmp.CertRequests{Kind: kind, Requests: []pkicmp.CertRequest{request}}
 }
 
-// Send sends the next message. An answer is returned only if its transaction ID, its nonce and any
+// Send sends the next message. A response is returned only if its transaction ID, its nonce and any
 // protection that it has verify.
 func (d *Dialog) Send(ctx context.Context, body pkicmp.Body) (*pkicmp.Message, error) {
 	if d.Header.TransactionID == nil {
@@ -84,78 +86,80 @@ func (d *Dialog) Resend(ctx context.Context) (*pkicmp.Message, error) {
 	if client.Transport == nil {
 		client.Transport = http.DefaultTransport
 	}
-	answer, _, err := client.Exchange(ctx, d.URL, d.last.Raw)
+	response, _, err := client.Exchange(ctx, d.URL, d.last.Raw)
 	if err != nil {
 		return nil, err
 	}
-	if err := d.verify(answer); err != nil {
-		return nil, fmt.Errorf("the %s: %w", answer.Body.Type(), err)
+	if err := d.verify(response); err != nil {
+		return nil, fmt.Errorf("the %s: %w", response.Body.Type(), err)
 	}
-	d.Header.RecipNonce = answer.Header.SenderNonce
-	d.Responses = append(d.Responses, answer)
-	return answer, nil
+	d.Header.RecipNonce = response.Header.SenderNonce
+	d.Responses = append(d.Responses, response)
+	return response, nil
 }
 
-func (d *Dialog) verify(answer *pkicmp.Message) error {
-	if !bytes.Equal(answer.Header.TransactionID, d.Header.TransactionID) {
+func (d *Dialog) verify(response *pkicmp.Message) error {
+	if !bytes.Equal(response.Header.TransactionID, d.Header.TransactionID) {
 		return errors.New("wrong transaction ID")
 	}
-	if !slices.ContainsFunc(d.nonces, func(nonce []byte) bool { return bytes.Equal(nonce, answer.Header.RecipNonce) }) {
+	if !slices.ContainsFunc(d.nonces, func(nonce []byte) bool { return bytes.Equal(nonce, response.Header.RecipNonce) }) {
 		return errors.New("wrong recipNonce")
 	}
-	carried, err := x509.ParseCertificates(bytes.Join(answer.ExtraCerts, nil))
+	carried, err := x509.ParseCertificates(bytes.Join(response.ExtraCerts, nil))
 	if err != nil {
 		return err
 	}
 	d.Responders = append(d.Responders, carried...)
 	mac, _ := d.Protector.(*pkicmp.MAC)
-	switch kind := answer.ProtectionKind(); {
+	switch kind := response.ProtectionKind(); {
+	case d.SkipProtection:
+		return nil
 	case kind == pkicmp.MACProtected && mac != nil:
-		return answer.VerifyMAC(mac.Secret)
-	case kind == pkicmp.Unprotected && answer.Body.Type() == pkicmp.TypeError,
-		slices.ContainsFunc(d.Responders, func(c *x509.Certificate) bool { return answer.VerifySignature(c.PublicKey) == nil }):
+		return response.VerifyMAC(mac.Secret)
+	case kind == pkicmp.Unprotected && response.Body.Type() == pkicmp.TypeError,
+		slices.ContainsFunc(d.Responders, func(c *x509.Certificate) bool { return response.VerifySignature(c.PublicKey) == nil }):
 		return nil
 	}
 	return errors.New("its protection does not verify")
 }
 
-// RefusedError is an answer with status rejection.
+// RefusedError is a response with status rejection.
 type RefusedError struct{ pkicmp.StatusInfo }
 
 func (e *RefusedError) Error() string { return e.String() }
 
 // Ask is Send and then, without pause, as many polls as it takes. A rejection is a [*RefusedError].
 func (d *Dialog) Ask(ctx context.Context, body pkicmp.Body) (*pkicmp.Message, error) {
-	answer, err := d.Send(ctx, body)
+	response, err := d.Send(ctx, body)
 	poll := &pkicmp.PollRequest{IDs: []int64{-1}}
-	for err == nil && (statusOf(answer.Body).Status == pkicmp.Waiting || answer.Body.Type() == pkicmp.TypePollRep) {
-		if waiting, ok := answer.Body.(*pkicmp.CertResponses); ok {
+	for err == nil && (statusOf(response.Body).Status == pkicmp.Waiting || response.Body.Type() == pkicmp.TypePollRep) {
+		if waiting, ok := response.Body.(*pkicmp.CertResponses); ok {
 			poll.IDs[0] = waiting.Responses[0].ID
 		}
-		answer, err = d.Send(ctx, poll)
+		response, err = d.Send(ctx, poll)
 	}
 	switch {
 	case err != nil:
 		return nil, err
-	case statusOf(answer.Body).Status == pkicmp.Rejection:
-		return nil, &RefusedError{statusOf(answer.Body)}
-	case answer.Body.Type() != body.Type().Response():
-		return nil, fmt.Errorf("a %s was answered by a %s", body.Type(), answer.Body.Type())
+	case statusOf(response.Body).Status == pkicmp.Rejection:
+		return nil, &RefusedError{statusOf(response.Body)}
+	case response.Body.Type() != body.Type().Response():
+		return nil, fmt.Errorf("a %s got a %s", body.Type(), response.Body.Type())
 	}
-	return answer, nil
+	return response, nil
 }
 
 // Enroll runs a whole transaction, confirmation included.
 func (d *Dialog) Enroll(ctx context.Context, request pkicmp.Body) (*x509.Certificate, error) {
-	answer, err := d.Ask(ctx, request)
+	response, err := d.Ask(ctx, request)
 	if err != nil {
 		return nil, err
 	}
-	responses := answer.Body.(*pkicmp.CertResponses).Responses
+	responses := response.Body.(*pkicmp.CertResponses).Responses
 	if len(responses) != 1 {
-		return nil, fmt.Errorf("the answer holds %d responses", len(responses))
+		return nil, fmt.Errorf("the response holds %d responses", len(responses))
 	}
-	if !answer.Header.ImplicitConfirm() {
+	if !response.Header.ImplicitConfirm() {
 		status := pkicmp.NewCertStatus(responses[0].Certificate, responses[0].ID)
 		if _, err := d.Ask(ctx, &pkicmp.CertConfirm{Statuses: []pkicmp.CertStatus{status}}); err != nil {
 			return nil, err

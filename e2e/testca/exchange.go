@@ -10,7 +10,7 @@ import (
 	"github.com/cmp-issuer/cmp-issuer/pkicmp"
 )
 
-// Exchange is one request and its answer, as hooks see them.
+// Exchange is one request and its response, as hooks see them.
 type Exchange struct {
 	HTTP    *http.Request
 	Request *pkicmp.Message
@@ -21,7 +21,7 @@ type Exchange struct {
 
 	// Response is nil until the request is served. An After hook may edit any of it.
 	Response *pkicmp.Message
-	// Raw, if set, is sent in place of the answer.
+	// Raw, if set, is sent in place of the response.
 	Raw []byte
 	// Status and RetryAfter go into the HTTP response, with or without a CMP message.
 	Status     int
@@ -30,6 +30,7 @@ type Exchange struct {
 	ca            *CA
 	issuer        *Identity
 	protector     pkicmp.Protector
+	polledFor     *delay // Set while a pollReq ends this delay.
 	authenticated bool
 	bare, dropped bool
 }
@@ -50,10 +51,10 @@ func (x *Exchange) CertResponse() *pkicmp.CertResponse {
 	return nil
 }
 
-// Drop closes the connection without an answer.
+// Drop closes the connection without a response.
 func (x *Exchange) Drop() { x.dropped = true }
 
-// Hang never answers, and returns when the client has given up.
+// Hang never responds, and returns when the client has given up.
 func (x *Exchange) Hang() { x.Wait(nil) }
 
 // Wait blocks until release is closed. If the client gives up first, the exchange is dropped.
@@ -65,31 +66,35 @@ func (x *Exchange) Wait(release <-chan struct{}) {
 	}
 }
 
-// HTTPError answers with a web page, and with Retry-After unless that is zero.
+// HTTPError responds with a web page, and with Retry-After unless that is zero.
 func (x *Exchange) HTTPError(status int, retryAfter time.Duration) {
 	x.Status, x.RetryAfter, x.bare = status, retryAfter, true
 }
 
-// Fail answers with an error message.
+// Fail responds with an error message.
 func (x *Exchange) Fail(failInfo pkicmp.FailInfo, text string) {
 	x.Reply(&pkicmp.ErrorReport{StatusInfo: rejection(failInfo, text)})
 }
 
-// Reject answers an enrollment or a revocation with status rejection, and anything else as Fail does.
+// Reject gives an enrollment or a revocation the status rejection, and treats anything else as Fail does.
 func (x *Exchange) Reject(failInfo pkicmp.FailInfo, text string) {
+	kind, id := x.Type(), x.certReqID()
+	if x.polledFor != nil {
+		kind, id = x.polledFor.request, x.polledFor.certReqID
+	}
 	switch {
-	case IsEnrollment(x.Type()):
-		response := pkicmp.CertResponse{ID: x.certReqID(), StatusInfo: rejection(failInfo, text)}
-		x.Reply(&pkicmp.CertResponses{Kind: x.Type().Response(), Responses: []pkicmp.CertResponse{response}})
-	case x.Type() == pkicmp.TypeRR:
+	case IsEnrollment(kind):
+		response := pkicmp.CertResponse{ID: id, StatusInfo: rejection(failInfo, text)}
+		x.Reply(&pkicmp.CertResponses{Kind: kind.Response(), Responses: []pkicmp.CertResponse{response}})
+	case kind == pkicmp.TypeRR:
 		x.Reply(&pkicmp.RevocationResponse{Statuses: []pkicmp.StatusInfo{rejection(failInfo, text)}})
 	default:
 		x.Fail(failInfo, text)
 	}
 }
 
-// Protect changes how the answer is protected; nil leaves it unprotected. Call it once there is an
-// answer, and before editing the sender, senderKID or extraCerts.
+// Protect changes how the response is protected; nil leaves it unprotected. Call it once there is a
+// response, and before editing the sender, senderKID or extraCerts.
 func (x *Exchange) Protect(protector pkicmp.Protector) {
 	x.protector = protector
 	x.Response.Header.ProtectionAlg, x.Response.Header.SenderKID = nil, nil
@@ -106,7 +111,14 @@ func (x *Exchange) Protect(protector pkicmp.Protector) {
 func (x *Exchange) settled() bool { return x.dropped || x.bare || x.Raw != nil || x.Response != nil }
 
 func rejection(failInfo pkicmp.FailInfo, text string) pkicmp.StatusInfo {
-	return pkicmp.StatusInfo{Status: pkicmp.Rejection, FailInfo: failInfo, Text: []string{text}}
+	return pkicmp.StatusInfo{Status: pkicmp.Rejection, FailInfo: failInfo, Text: freeText(text)}
+}
+
+func freeText(text string) []string {
+	if text == "" {
+		return nil
+	}
+	return []string{text}
 }
 
 // IsEnrollment reports whether a request of this type asks for a certificate.

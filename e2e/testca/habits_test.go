@@ -19,8 +19,8 @@ import (
 // A setting that did nothing would let each test that relies on it pass for no reason.
 func TestEachHabitShows(t *testing.T) {
 	type seen struct {
-		answer, pkiconf *pkicmp.Message
-		leaf, old       *x509.Certificate
+		response, pkiconf *pkicmp.Message
+		leaf, old         *x509.Certificate
 	}
 	for habit, test := range map[string]struct {
 		kind   pkicmp.BodyType
@@ -29,35 +29,35 @@ func TestEachHabitShows(t *testing.T) {
 		shows  func(seen) bool
 	}{
 		"SignMACResponses": {pkicmp.TypeIR, false, func(b *testca.Behavior) { b.SignMACResponses = true },
-			func(s seen) bool { return s.answer.ProtectionKind() == pkicmp.Signed }},
+			func(s seen) bool { return s.response.ProtectionKind() == pkicmp.Signed }},
 		"EchoSenderKID": {pkicmp.TypeKUR, true, func(b *testca.Behavior) { b.EchoSenderKID = true },
-			func(s seen) bool { return bytes.Equal(s.answer.Header.SenderKID, s.old.SubjectKeyId) }},
+			func(s seen) bool { return bytes.Equal(s.response.Header.SenderKID, s.old.SubjectKeyId) }},
 		"ResponseSuite": {pkicmp.TypeIR, false,
 			func(b *testca.Behavior) {
 				b.ResponseSuite = &pkicmp.MACSuite{Derivation: crypto.SHA1, HMAC: crypto.SHA1, Iterations: 500}
 			},
-			func(s seen) bool { suite, _ := s.answer.MACSuite(); return suite.HMAC == crypto.SHA1 }},
+			func(s seen) bool { suite, _ := s.response.MACSuite(); return suite.HMAC == crypto.SHA1 }},
 		"P10CRCertReqID": {pkicmp.TypeP10CR, false, func(b *testca.Behavior) { b.P10CRCertReqID = 0 },
-			func(s seen) bool { return s.answer.Body.(*pkicmp.CertResponses).Responses[0].ID == 0 }},
+			func(s seen) bool { return s.response.Body.(*pkicmp.CertResponses).Responses[0].ID == 0 }},
 		"CAPubs": {pkicmp.TypeKUR, true, func(b *testca.Behavior) { b.CAPubs = []pkicmp.BodyType{pkicmp.TypeKUP} },
-			func(s seen) bool { return len(s.answer.Body.(*pkicmp.CertResponses).CAPubs) == 1 }},
+			func(s seen) bool { return len(s.response.Body.(*pkicmp.CertResponses).CAPubs) == 1 }},
 		"OmitChain": {pkicmp.TypeIR, false, func(b *testca.Behavior) { b.OmitChain = true },
-			func(s seen) bool { return s.answer.ExtraCerts == nil }},
+			func(s seen) bool { return s.response.ExtraCerts == nil }},
 		"OmitSigner": {pkicmp.TypeIR, true, func(b *testca.Behavior) { b.OmitSigner = true },
 			func(s seen) bool { return s.pkiconf.ExtraCerts == nil }},
 		"BareFollowUps": {pkicmp.TypeIR, true, func(b *testca.Behavior) { b.BareFollowUps = true },
 			func(s seen) bool { return s.pkiconf.ExtraCerts == nil && s.pkiconf.Header.SenderKID == nil }},
 		"OmitMessageTime": {pkicmp.TypeIR, false, func(b *testca.Behavior) { b.OmitMessageTime = true },
-			func(s seen) bool { return s.answer.Header.Time.IsZero() }},
+			func(s seen) bool { return s.response.Header.Time.IsZero() }},
 		"EchoBareProfile": {pkicmp.TypeIR, false, func(b *testca.Behavior) { b.EchoBareProfile = true },
-			func(s seen) bool { return s.answer.Header.CertProfile() == "server" }},
+			func(s seen) bool { return s.response.Header.CertProfile() == "server" }},
 		"Backdate": {pkicmp.TypeIR, false, func(b *testca.Behavior) { b.Backdate = time.Hour },
 			func(s seen) bool { return time.Since(s.leaf.NotBefore) >= time.Hour }},
 		"IgnoreValidity": {pkicmp.TypeIR, false, func(b *testca.Behavior) { b.IgnoreValidity = true },
 			func(s seen) bool { return time.Until(s.leaf.NotAfter) > time.Hour }},
-		"ValidityDrawsMods": {pkicmp.TypeIR, false, func(b *testca.Behavior) { b.ValidityDrawsMods = true },
+		"ValidityGetsMods": {pkicmp.TypeIR, false, func(b *testca.Behavior) { b.ValidityGetsMods = true },
 			func(s seen) bool {
-				return s.answer.Body.(*pkicmp.CertResponses).Responses[0].StatusInfo.Status == pkicmp.GrantedWithMods
+				return s.response.Body.(*pkicmp.CertResponses).Responses[0].StatusInfo.Status == pkicmp.GrantedWithMods
 			}},
 		"KeepValidityOnKUR": {pkicmp.TypeKUR, true, func(b *testca.Behavior) { b.KeepValidityOnKUR = true },
 			func(s seen) bool { return s.leaf.NotAfter.Equal(s.old.NotAfter) }},

@@ -16,22 +16,31 @@ const maxRequestSize = 1 << 20
 
 // ServeHTTP serves CMP. Anything but a POST of a CMP message reaches neither the ledger nor the hooks.
 func (ca *CA) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if responded := ca.handle(w, r, time.Sleep); !responded {
+		panic(http.ErrAbortHandler)
+	}
+}
+
+func (ca *CA) handle(w http.ResponseWriter, r *http.Request, sleep func(time.Duration)) (responded bool) {
 	x := &Exchange{HTTP: r, Behavior: ca.Behavior(), ca: ca, issuer: ca.Intermediate()}
 	if status := x.read(); status != http.StatusOK {
 		if !x.onKnownPath() {
 			status = http.StatusNotFound
 		}
 		writePage(w, status)
-		return
+		return true
 	}
 	denied := x.authenticate()
 	entry := ca.Ledger.begin(x)
 	func() {
-		// The exchange ends before the answer leaves, or a prompt client would seem to have two at once.
+		// The exchange ends before the response leaves, or a prompt client would seem to have two at once.
 		defer ca.Ledger.end(entry, x)
-		x.run(denied)
+		x.run(denied, sleep)
 	}()
-	x.write(w)
+	if !x.dropped {
+		x.write(w)
+	}
+	return !x.dropped
 }
 
 func (x *Exchange) read() int {
@@ -55,7 +64,7 @@ func (x *Exchange) onKnownPath() bool {
 	return x.HTTP.URL.Path == x.Behavior.Path || x.HTTP.URL.Path == x.Behavior.RenewalPath
 }
 
-func (x *Exchange) run(denied *refusal) {
+func (x *Exchange) run(denied *refusal, sleep func(time.Duration)) {
 	b := &x.Behavior
 	if !x.onKnownPath() {
 		x.HTTPError(http.StatusNotFound, 0)
@@ -68,7 +77,7 @@ func (x *Exchange) run(denied *refusal) {
 	if b.Before != nil {
 		b.Before(x)
 	}
-	time.Sleep(b.Latency)
+	sleep(b.Latency)
 	if !x.settled() {
 		x.serve(denied)
 	}
@@ -80,19 +89,20 @@ func (x *Exchange) run(denied *refusal) {
 }
 
 func (x *Exchange) serve(denied *refusal) {
-	switch kind := x.Type(); {
-	case slices.Contains(x.Behavior.Unsupported, kind):
-		x.Fail(pkicmp.BadRequest, "cannot handle a message of type "+kind.String())
+	unprotected := x.Behavior.UnprotectedAuthErrors
+	if slices.Contains(x.Behavior.Unsupported, x.Type()) {
+		denied = refuse(pkicmp.BadRequest, "cannot handle a message of type "+x.Type().String()).because(UnsupportedRequest)
+		unprotected = true
+	}
+	refused := cmp.Or(denied, x.checkHeader())
+	if refused == nil {
+		x.dispatch()
+		return
+	}
+	x.refuse(refused)
+	if unprotected && x.Response != nil {
 		x.Protect(nil)
-	case denied != nil && x.Behavior.UnprotectedAuthErrors:
-		x.Fail(pkicmp.BadRequest, denied.text)
-		x.Protect(nil)
-	default:
-		if refused := cmp.Or(denied, x.checkHeader()); refused != nil {
-			x.Fail(refused.failInfo, refused.text)
-		} else {
-			x.dispatch()
-		}
+		x.Response.ExtraCerts = nil
 	}
 }
 
@@ -112,9 +122,6 @@ func (x *Exchange) dispatch() {
 }
 
 func (x *Exchange) write(w http.ResponseWriter) {
-	if x.dropped {
-		panic(http.ErrAbortHandler)
-	}
 	if x.RetryAfter > 0 {
 		w.Header().Set("Retry-After", strconv.Itoa(int((x.RetryAfter+time.Second-1)/time.Second)))
 	}

@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/asn1"
+	"net"
 	"slices"
 	"time"
 
@@ -19,38 +20,42 @@ var (
 )
 
 // deliver issues the transaction's certificate.
-func (x *Exchange) deliver(tx *transaction) step {
+func (x *Exchange) deliver(tx *transaction) (step, *refusal) {
 	b, o := &x.Behavior, tx.order
 	certificate, refused := x.issue(o)
 	if refused != nil {
 		tx.done = true
-		return step{answer: o.answer(rejection(refused.failInfo, refused.text))}
+		return step{}, refused
 	}
 	tx.issued = &Certificate{Certificate: certificate, TransactionID: x.TransactionID(), Operation: o.kind, Replaces: o.replaces}
 	if tx.done = o.implicit && !b.DeclineImplicit; tx.done {
 		tx.issued.State = Implicit
 	}
 	x.ca.Ledger.add(tx.issued)
-
-	answer := o.answer(pkicmp.StatusInfo{Status: pkicmp.Accepted})
-	answer.Responses[0].Certificate = certificate.Raw
-	if b.ValidityDrawsMods && !o.template.NotAfter.IsZero() {
-		answer.Responses[0].StatusInfo.Status = pkicmp.GrantedWithMods
+	if ledger, issued := x.ca.Ledger, tx.issued; !tx.done && b.ConfirmWaitTime > 0 {
+		tx.confirmBy = time.Now().Add(b.ConfirmWaitTime)
+		time.AfterFunc(b.ConfirmWaitTime, func() { ledger.revokeIfUnconfirmed(issued) })
 	}
-	if slices.Contains(b.CAPubs, answer.Kind) {
-		answer.CAPubs = [][]byte{x.issuer.Root.Raw}
+
+	response := o.response(pkicmp.StatusInfo{Status: pkicmp.Accepted})
+	response.Responses[0].Certificate = certificate.Raw
+	if b.ValidityGetsMods && !o.template.NotAfter.IsZero() {
+		response.Responses[0].StatusInfo.Status = pkicmp.GrantedWithMods
+	}
+	if slices.Contains(b.CAPubs, response.Kind) {
+		response.CAPubs = [][]byte{x.issuer.Root.Raw}
 	}
 	o.template = pkicmp.Template{} // It holds on to the whole request.
-	return step{answer: answer, implicit: tx.done}
+	return step{response: response, implicit: tx.done, confirmBy: tx.confirmBy}, nil
 }
 
 func (x *Exchange) issue(o *order) (*x509.Certificate, *refusal) {
 	key, err := x509.ParsePKIXPublicKey(o.template.PublicKey)
 	if err != nil {
-		return nil, refuse(pkicmp.BadCertTemplate, err.Error())
+		return nil, reject(pkicmp.BadCertTemplate, err.Error())
 	}
 	if time.Now().After(x.issuer.Certificate().NotAfter) {
-		return nil, refuse(pkicmp.SystemUnavail, "the issuing CA has expired")
+		return nil, reject(pkicmp.SystemUnavail, "the issuing CA has expired")
 	}
 	template := &x509.Certificate{RawSubject: o.template.Subject, PublicKey: key, ExtraExtensions: slices.Clone(o.template.Extensions)}
 	template.NotBefore, template.NotAfter = x.validity(o)
@@ -60,13 +65,16 @@ func (x *Exchange) issue(o *order) (*x509.Certificate, *refusal) {
 	if !slices.ContainsFunc(template.ExtraExtensions, isExtension(oidExtKeyUsage)) {
 		template.ExtKeyUsage = x.Behavior.DefaultExtKeyUsage
 	}
+	if err := addIPs(template, x.Behavior.AddedIPs); err != nil {
+		return nil, reject(pkicmp.BadCertTemplate, err.Error())
+	}
 	if x.Behavior.Template != nil {
 		x.Behavior.Template(x, template)
 		preferFields(template)
 	}
 	certificate, err := x.issuer.Sign(template)
 	if err != nil {
-		return nil, refuse(pkicmp.BadCertTemplate, err.Error())
+		return nil, reject(pkicmp.BadCertTemplate, err.Error())
 	}
 	return certificate, nil
 }
@@ -88,6 +96,28 @@ func (x *Exchange) validity(o *order) (notBefore, notAfter time.Time) {
 		notAfter = earlier(notAfter, notBefore.Add(b.MaxLifetime))
 	}
 	return notBefore.Add(-b.Backdate), earlier(notAfter, x.issuer.Certificate().NotAfter)
+}
+
+func addIPs(template *x509.Certificate, addresses []net.IP) error {
+	const ipAddressTag = 7
+	if len(addresses) == 0 {
+		return nil
+	}
+	var names []asn1.RawValue
+	if i := slices.IndexFunc(template.ExtraExtensions, pkicmp.IsAltNames); i >= 0 {
+		if _, err := asn1.Unmarshal(template.ExtraExtensions[i].Value, &names); err != nil {
+			return err
+		}
+		template.ExtraExtensions = slices.Delete(template.ExtraExtensions, i, i+1)
+	}
+	for _, address := range addresses {
+		if short := address.To4(); short != nil {
+			address = short
+		}
+		names = append(names, asn1.RawValue{Class: asn1.ClassContextSpecific, Tag: ipAddressTag, Bytes: address})
+	}
+	template.ExtraExtensions = append(template.ExtraExtensions, pkix.Extension{Id: oidSubjectAltName, Value: must(asn1.Marshal(names))})
+	return nil
 }
 
 // preferFields lets what a hook has set win over the raw request, which crypto/x509 would prefer.

@@ -33,7 +33,7 @@ type Message struct {
 	Response pkicmp.Body
 }
 
-// Status is the first status in the answer. An answer that has none counts as accepted.
+// Status is the first status in the response. A response that has none counts as accepted.
 func (m Message) Status() pkicmp.StatusInfo { return statusOf(m.Response) }
 
 // State is what the client made of a certificate.
@@ -67,6 +67,9 @@ type Certificate struct {
 	Revoked          bool
 	RevocationReason int
 }
+
+// enrolled reports whether it was issued over CMP, and not minted by NewClient.
+func (c Certificate) enrolled() bool { return c.TransactionID != "" }
 
 // Stats are the ledger's totals.
 type Stats struct {
@@ -219,6 +222,15 @@ func (l *Ledger) settle(entry *Certificate, state State, why pkicmp.StatusInfo) 
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	entry.State, entry.Rejection = state, why
+}
+
+func (l *Ledger) revokeIfUnconfirmed(entry *Certificate) {
+	const cessationOfOperation = 5
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if entry.State == Unconfirmed && !entry.Revoked {
+		entry.Revoked, entry.RevocationReason = true, cessationOfOperation
+	}
 }
 
 // connectionKey finds, in a request's context, whether its connection has been counted.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/x509"
 	"slices"
+	"strings"
 
 	"github.com/cmp-issuer/cmp-issuer/pkicmp"
 )
@@ -18,7 +19,7 @@ type order struct {
 	replaces *x509.Certificate
 }
 
-func (o *order) answer(status pkicmp.StatusInfo) *pkicmp.CertResponses {
+func (o *order) response(status pkicmp.StatusInfo) *pkicmp.CertResponses {
 	return &pkicmp.CertResponses{Kind: o.kind.Response(), Responses: []pkicmp.CertResponse{{ID: o.id, StatusInfo: status}}}
 }
 
@@ -29,7 +30,23 @@ func (x *Exchange) certReqID() int64 {
 	return x.Behavior.P10CRCertReqID
 }
 
-// takeOrder reads and vets the enrollment. The order is good for answering even if it is refused.
+// commonName is the one that an enrollment asks for.
+func (x *Exchange) commonName() string {
+	var subject pkicmp.Name
+	switch body := x.Request.Body.(type) {
+	case *pkicmp.PKCS10:
+		if csr, err := x509.ParseCertificateRequest(body.DER); err == nil {
+			subject = csr.RawSubject
+		}
+	case *pkicmp.CertRequests:
+		if len(body.Requests) > 0 {
+			subject = body.Requests[0].Template.Subject
+		}
+	}
+	return strings.Join(subject.Values("CN"), ",")
+}
+
+// takeOrder reads and vets the enrollment. The order is good for a response even if it is refused.
 func (x *Exchange) takeOrder() (o *order, refused *refusal) {
 	o = &order{kind: x.Type(), id: x.certReqID(), implicit: x.Request.Header.ImplicitConfirm()}
 	switch body := x.Request.Body.(type) {
@@ -40,10 +57,14 @@ func (x *Exchange) takeOrder() (o *order, refused *refusal) {
 	}
 	switch {
 	case refused != nil || o.kind == pkicmp.TypeKUR:
+	case x.Behavior.RequireCommonName && x.commonName() == "":
+		refused = reject(pkicmp.BadCertTemplate, "the subject has no common name").because(NoCommonName)
+	case x.Behavior.Registered != nil && !slices.Contains(x.Behavior.Registered, x.commonName()):
+		refused = reject(pkicmp.NotAuthorized, "the subject is not registered").because(UnregisteredSubject)
 	case x.Behavior.SubjectIsSigner && x.Signer != nil && !o.template.Subject.Same(x.Signer.RawSubject):
-		refused = refuse(pkicmp.BadRequest, "the subject is not the one registered for this certificate")
+		refused = reject(pkicmp.BadRequest, "the subject is not the one registered for this certificate")
 	case x.Behavior.OneTimeSecret && !x.ca.enrollOnce(o.template.Subject):
-		refused = refuse(pkicmp.BadRequest, generatedText)
+		refused = reject(pkicmp.BadRequest, generatedText).because(SpentSecret)
 	}
 	return o, refused
 }
@@ -52,11 +73,11 @@ func (x *Exchange) readPKCS10(o *order, body *pkicmp.PKCS10) *refusal {
 	csr, err := x509.ParseCertificateRequest(body.DER)
 	switch {
 	case err != nil:
-		return refuse(pkicmp.BadDataFormat, err.Error())
+		return reject(pkicmp.BadDataFormat, err.Error())
 	case csr.CheckSignature() != nil:
-		return refuse(pkicmp.BadPOP, "the CSR's signature does not verify")
+		return reject(pkicmp.BadPOP, "the CSR's signature does not verify")
 	case x.Behavior.P10CRNeedsProfile && x.Request.Header.CertProfile() == "":
-		return refuse(pkicmp.BadCertTemplate, "no certificate profile is specified")
+		return reject(pkicmp.BadCertTemplate, "no certificate profile is specified").because(NoProfile)
 	}
 	o.template = pkicmp.Template{Subject: csr.RawSubject, PublicKey: csr.RawSubjectPublicKeyInfo, Extensions: csr.Extensions}
 	return nil
@@ -64,16 +85,16 @@ func (x *Exchange) readPKCS10(o *order, body *pkicmp.PKCS10) *refusal {
 
 func (x *Exchange) readCRMF(o *order, body *pkicmp.CertRequests) *refusal {
 	if len(body.Requests) != 1 {
-		return refuse(pkicmp.BadRequest, "exactly one certificate may be requested")
+		return reject(pkicmp.BadRequest, "exactly one certificate may be requested")
 	}
 	request, rule := &body.Requests[0], x.Behavior.RAVerified
 	o.template = request.Template
 	if !request.RAVerified {
 		if err := request.VerifyProof(); err != nil {
-			return refuse(pkicmp.BadPOP, err.Error())
+			return reject(pkicmp.BadPOP, err.Error())
 		}
 	} else if rule == RAVerifiedNever || rule == RAVerifiedIfSigned && x.Signer == nil {
-		return refuse(pkicmp.BadPOP, "raVerified is not allowed")
+		return reject(pkicmp.BadPOP, "raVerified is not allowed").because(UnwantedRAVerified)
 	}
 	if o.kind == pkicmp.TypeKUR {
 		return x.vetKeyUpdate(o, request.OldCert)
@@ -84,22 +105,22 @@ func (x *Exchange) readCRMF(o *order, body *pkicmp.CertRequests) *refusal {
 // vetKeyUpdate follows RFC 9483 section 4.1.3. That the signer is valid and unrevoked is known by now.
 func (x *Exchange) vetKeyUpdate(o *order, oldCert *pkicmp.CertID) *refusal {
 	if x.Signer == nil {
-		return refuse(pkicmp.WrongIntegrity, "a kur must be signed with the certificate that it replaces")
+		return reject(pkicmp.WrongIntegrity, "a kur must be signed with the certificate that it replaces")
 	}
 	_, isOwn := x.ca.Ledger.Certificate(x.Signer)
 	oldNames, _ := pkicmp.AltNames(x.Signer.Extensions)
 	names, err := pkicmp.AltNames(o.template.Extensions)
 	switch {
 	case !isOwn:
-		return refuse(pkicmp.BadCertID, "the certificate to update is from another CA")
+		return reject(pkicmp.BadCertID, "the certificate to update is from another CA")
 	case oldCert == nil && x.Behavior.RequireOldCertID:
-		return refuse(pkicmp.BadCertID, "oldCertID is missing")
+		return reject(pkicmp.BadCertID, "oldCertID is missing")
 	case oldCert != nil && !identifies(*oldCert, x.Signer):
-		return refuse(pkicmp.BadCertID, "oldCertID is not the signer")
+		return reject(pkicmp.BadCertID, "oldCertID is not the signer")
 	case err != nil || !slices.Equal(names, oldNames) || !o.template.Subject.Same(x.Signer.RawSubject):
-		return refuse(pkicmp.BadCertTemplate, "a kur may change neither the subject nor the SANs")
+		return reject(pkicmp.BadCertTemplate, "a kur may change neither the subject nor the SANs")
 	case x.Behavior.RefuseSameKey && bytes.Equal(o.template.PublicKey, x.Signer.RawSubjectPublicKeyInfo):
-		return refuse(pkicmp.BadRequest, "a kur must bring a new key")
+		return reject(pkicmp.BadRequest, "a kur must bring a new key")
 	}
 	o.replaces = x.Signer
 	return nil

@@ -5,43 +5,50 @@ import (
 	"crypto/x509"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/cmp-issuer/cmp-issuer/pkicmp"
 )
 
-// transaction is one enrollment, from its request to its pkiconf.
+// transaction is one enrollment, from its request to its pkiconf, or one revocation.
 type transaction struct {
 	signer *x509.Certificate // Nil under a MAC.
 	path   string
 
-	mu     sync.Mutex
-	order  *order
-	steps  []step
-	delay  *delay
-	issued *Certificate
-	done   bool
+	mu        sync.Mutex
+	order     *order
+	steps     []step
+	delay     *delay
+	issued    *Certificate
+	confirmBy time.Time
+	done      bool
 }
 
 // step is a served message, kept to recognize and replay it.
 type step struct {
 	request pkicmp.BodyType
-	// key is an enrollment's senderNonce, or the recipNonce of what follows it.
+	// key is the first request's senderNonce, or the followUpKey of what follows it.
 	key []byte
 
-	answer      pkicmp.Body
+	// response is nil if the request got a web page.
+	response    pkicmp.Body
+	httpStatus  int
 	issuer      *Identity
 	senderNonce []byte
-	// recipNonce is set where the answer does not echo the request's nonce.
+	// recipNonce is set where the response does not echo the request's nonce.
 	recipNonce []byte
 	implicit   bool
+	confirmBy  time.Time
 }
 
-// delay is an answer that the client must poll for.
+// delay is a response that the client must poll for.
 type delay struct {
-	confirmation bool
-	id           int64
+	request      pkicmp.BodyType
 	requestNonce []byte
-	polls        int
+	// certReqID is the request's, and pollID what a pollReq must name.
+	certReqID, pollID int64
+	polls             int
+	finish            func(*Exchange) (step, *refusal)
 }
 
 func (ca *CA) transaction(id string) *transaction {
@@ -50,30 +57,30 @@ func (ca *CA) transaction(id string) *transaction {
 	return ca.transactions[id]
 }
 
-// open returns the exchange's transaction, locked, and whether it was there before.
-func (x *Exchange) open() (tx *transaction, repeated bool) {
+// open returns the exchange's transaction, locked. It has no steps unless it was there before and
+// was not to be replaced.
+func (x *Exchange) open(replace bool) *transaction {
 	ca, id := x.ca, x.TransactionID()
 	ca.mu.Lock()
-	tx, repeated = ca.transactions[id]
-	if repeated && x.Behavior.RepeatedRequest != Forgotten {
+	if tx := ca.transactions[id]; tx != nil && !replace {
 		ca.mu.Unlock()
 		tx.mu.Lock()
-		return tx, true
+		return tx
 	}
 	defer ca.mu.Unlock()
-	tx = &transaction{signer: x.Signer, path: x.HTTP.URL.Path}
+	tx := &transaction{signer: x.Signer, path: x.HTTP.URL.Path}
 	tx.mu.Lock()
 	ca.transactions[id] = tx
-	return tx, false
+	return tx
 }
 
 func (x *Exchange) enroll() {
-	tx, repeated := x.open()
+	b, nonce := &x.Behavior, x.Request.Header.SenderNonce
+	tx := x.open(b.RepeatedRequest == IssueAgain)
 	defer tx.mu.Unlock()
-	nonce := x.Request.Header.SenderNonce
-	if repeated {
-		if first := tx.steps[0]; x.Behavior.RepeatedRequest != Replay || tx.sameClient(x) && bytes.Equal(first.key, nonce) {
-			x.repeat(first, x.Behavior.RepeatedRequest)
+	if len(tx.steps) > 0 {
+		if first := tx.steps[0]; b.RepeatedRequest != Replay || tx.sameClient(x) && bytes.Equal(first.key, nonce) {
+			x.repeat(first, b.RepeatedRequest)
 		} else {
 			x.repeat(first, TransactionIDInUse)
 		}
@@ -82,38 +89,57 @@ func (x *Exchange) enroll() {
 
 	var refused *refusal
 	var next step
+	deliver := func(x *Exchange) (step, *refusal) { return x.deliver(tx) }
 	switch tx.order, refused = x.takeOrder(); {
 	case refused != nil:
-		next, tx.done = step{answer: tx.order.answer(rejection(refused.failInfo, refused.text))}, true
-	case x.Behavior.DelayEnrollment == 0:
-		next = x.deliver(tx)
-	case x.Behavior.WaitByError:
-		next = tx.waitByError(x, false)
+		tx.done = true
+	case b.DelayEnrollment == 0:
+		next, refused = deliver(x)
+	case b.WaitByError:
+		next = tx.waitByError(x, deliver)
 	default:
-		tx.delay = &delay{id: tx.order.id, requestNonce: bytes.Clone(nonce)}
-		next.answer = tx.order.answer(pkicmp.StatusInfo{Status: pkicmp.Waiting})
+		next.response = tx.order.response(tx.wait(x, tx.order.id, deliver))
 	}
-	tx.advance(x, nonce, next)
+	tx.advance(x, nonce, next, refused)
 }
 
-func (tx *transaction) waitByError(x *Exchange, confirmation bool) step {
-	tx.delay = &delay{confirmation: confirmation, id: -1, requestNonce: bytes.Clone(x.Request.Header.SenderNonce)}
-	return step{answer: &pkicmp.ErrorReport{StatusInfo: pkicmp.StatusInfo{Status: pkicmp.Waiting}}}
+// wait puts off the response until it has been polled for, and returns the status that says so.
+func (tx *transaction) wait(x *Exchange, pollID int64, finish func(*Exchange) (step, *refusal)) pkicmp.StatusInfo {
+	tx.delay = &delay{
+		request: x.Type(), requestNonce: bytes.Clone(x.Request.Header.SenderNonce),
+		certReqID: x.certReqID(), pollID: pollID, finish: finish,
+	}
+	return pkicmp.StatusInfo{Status: pkicmp.Waiting, Text: freeText(x.Behavior.WaitingText[x.Type()])}
+}
+
+func (tx *transaction) waitByError(x *Exchange, finish func(*Exchange) (step, *refusal)) step {
+	return step{response: &pkicmp.ErrorReport{StatusInfo: tx.wait(x, -1, finish)}}
 }
 
 func (tx *transaction) sameClient(x *Exchange) bool {
 	return x.Signer.Equal(tx.signer) && x.HTTP.URL.Path == tx.path
 }
 
-func (tx *transaction) advance(x *Exchange, key []byte, next step) {
-	next.request, next.key, next.issuer, next.senderNonce = x.Type(), bytes.Clone(key), x.issuer, pkicmp.NewNonce()
+// advance sends and keeps the next step, whose response is the refusal if there is one.
+func (tx *transaction) advance(x *Exchange, key []byte, next step, refused *refusal) {
+	if refused != nil {
+		x.refuse(refused)
+		if next.httpStatus = x.Status; x.Response != nil {
+			next.response = x.Response.Body
+		}
+	}
+	next.request, next.key, next.issuer, next.senderNonce = x.Type(), bytes.Clone(key), x.issuer, x.newNonce()
 	tx.steps = append(tx.steps, next)
 	x.send(next)
 }
 
 func (x *Exchange) send(s step) {
+	if s.response == nil {
+		x.HTTPError(s.httpStatus, 0)
+		return
+	}
 	x.issuer = s.issuer
-	x.Reply(s.answer)
+	x.Reply(s.response)
 	header := &x.Response.Header
 	header.SenderNonce = bytes.Clone(s.senderNonce)
 	if s.recipNonce != nil {
@@ -121,6 +147,10 @@ func (x *Exchange) send(s step) {
 	}
 	if s.implicit {
 		header.GeneralInfo = append(header.GeneralInfo, pkicmp.ImplicitConfirmInfo())
+	}
+	if !s.confirmBy.IsZero() {
+		header.Time = time.Now()
+		header.GeneralInfo = append(header.GeneralInfo, pkicmp.ConfirmWaitTimeInfo(s.confirmBy))
 	}
 }
 
@@ -131,16 +161,33 @@ func (x *Exchange) repeat(served step, treatment Repeat) {
 	case Replay:
 		x.send(served)
 	case Forgotten:
-		x.Fail(pkicmp.BadRequest, "unknown transaction")
+		x.refuseFollowUp(refuse(pkicmp.BadRequest, "unknown transaction").because(UnknownTransaction))
 	case TransactionIDInUse:
 		x.Fail(pkicmp.TransactionIDInUse, "the transaction ID is in use")
 	case CertConfirmed:
 		x.Fail(pkicmp.CertConfirmed, "the certificate is already confirmed")
 	case BadRecipientNonce:
-		x.Fail(pkicmp.BadRecipientNonce, "recipNonce is not our last senderNonce")
+		x.refuseFollowUp(refuse(pkicmp.BadRecipientNonce, "recipNonce is not our last senderNonce"))
 	case Generated:
-		x.Fail(pkicmp.BadRequest, generatedText)
+		x.refuse(refuse(pkicmp.BadRequest, generatedText).because(SpentSecret))
 	}
+}
+
+func (x *Exchange) refuseFollowUp(refused *refusal) {
+	if x.Type() == pkicmp.TypeCertConf && x.Behavior.AlwaysConfirms {
+		x.Reply(&pkicmp.Confirmed{})
+	} else {
+		x.refuse(refused)
+	}
+}
+
+// followUpKey is what a repeated pollReq or certConf has in common with the first.
+func (x *Exchange) followUpKey() []byte {
+	header := &x.Request.Header
+	if len(header.RecipNonce) == 0 && x.Type() == pkicmp.TypePollReq {
+		return header.SenderNonce
+	}
+	return header.RecipNonce
 }
 
 // followUp serves a pollReq or a certConf.
@@ -152,52 +199,62 @@ func (x *Exchange) followUp() {
 	}
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
-	echoed := x.Request.Header.RecipNonce
-	served := slices.IndexFunc(tx.steps, func(s step) bool { return s.request == x.Type() && bytes.Equal(s.key, echoed) })
+	key := x.followUpKey()
+	served := slices.IndexFunc(tx.steps, func(s step) bool { return s.request == x.Type() && bytes.Equal(s.key, key) })
 	switch {
+	case !tx.done && !tx.confirmBy.IsZero() && !time.Now().Before(tx.confirmBy):
+		x.repeat(step{}, Forgotten)
 	case !tx.sameClient(x):
 		x.Fail(pkicmp.NotAuthorized, "the transaction began with other credentials or at another path")
 	case served >= 0 && x.Type() == pkicmp.TypePollReq:
 		x.repeat(tx.steps[served], x.Behavior.RepeatedPoll)
 	case served >= 0:
 		x.repeat(tx.steps[served], x.Behavior.RepeatedConfirm)
-	case !bytes.Equal(echoed, tx.steps[len(tx.steps)-1].senderNonce):
+	case !bytes.Equal(x.Request.Header.RecipNonce, tx.steps[len(tx.steps)-1].senderNonce):
 		x.repeat(step{}, BadRecipientNonce)
+	case x.Type() == pkicmp.TypePollReq:
+		x.poll(tx, key)
 	default:
-		serve := x.confirm
-		if x.Type() == pkicmp.TypePollReq {
-			serve = x.poll
-		}
-		if next, refused := serve(tx); refused != nil {
-			x.Fail(refused.failInfo, refused.text)
+		if next, refused := x.confirm(tx); refused != nil {
+			x.refuseFollowUp(refused)
 		} else {
-			tx.advance(x, echoed, next)
+			tx.advance(x, key, next, nil)
 		}
 	}
 }
 
-func (x *Exchange) poll(tx *transaction) (next step, refused *refusal) {
+func (d *Delivery) pollsFor(request pkicmp.BodyType) int {
+	switch request {
+	case pkicmp.TypeCertConf:
+		return d.DelayConfirmation
+	case pkicmp.TypeRR:
+		return d.DelayRevocation
+	default:
+		return d.DelayEnrollment
+	}
+}
+
+func (x *Exchange) poll(tx *transaction, key []byte) {
 	b, delayed := &x.Behavior, tx.delay
 	if delayed == nil {
-		return next, refuse(pkicmp.BadRequest, "there is nothing to poll for")
+		x.Fail(pkicmp.BadRequest, "there is nothing to poll for")
+		return
 	}
-	if !slices.Equal(x.Request.Body.(*pkicmp.PollRequest).IDs, []int64{delayed.id}) {
-		return next, refuse(pkicmp.BadRequest, "wrong certReqId")
+	if !slices.Equal(x.Request.Body.(*pkicmp.PollRequest).IDs, []int64{delayed.pollID}) {
+		x.Fail(pkicmp.BadRequest, "wrong certReqId")
+		return
 	}
 	delayed.polls++
-	switch {
-	case delayed.confirmation && delayed.polls >= b.DelayConfirmation:
-		next.answer = &pkicmp.Confirmed{}
-	case !delayed.confirmation && delayed.polls >= b.DelayEnrollment:
-		next = x.deliver(tx)
-	default:
-		return step{answer: &pkicmp.PollResponse{Waits: []pkicmp.PollWait{{ID: delayed.id, CheckAfter: b.CheckAfter}}}}, nil
+	if delayed.polls < b.pollsFor(delayed.request) {
+		tx.advance(x, key, step{response: &pkicmp.PollResponse{Waits: []pkicmp.PollWait{{ID: delayed.pollID, CheckAfter: b.CheckAfter}}}}, nil)
+		return
 	}
+	tx.delay, x.polledFor = nil, delayed
+	next, refused := delayed.finish(x)
 	if b.FinalEchoesRequest {
 		next.recipNonce = delayed.requestNonce
 	}
-	tx.delay = nil
-	return next, nil
+	tx.advance(x, key, next, refused)
 }
 
 func (x *Exchange) confirm(tx *transaction) (next step, refused *refusal) {
@@ -220,8 +277,9 @@ func (x *Exchange) confirm(tx *transaction) (next step, refused *refusal) {
 	}
 	tx.done = true
 	x.ca.Ledger.settle(tx.issued, state, why)
+	confirmed := step{response: &pkicmp.Confirmed{}}
 	if x.Behavior.DelayConfirmation > 0 {
-		return tx.waitByError(x, true), nil
+		return tx.waitByError(x, func(*Exchange) (step, *refusal) { return confirmed, nil }), nil
 	}
-	return step{answer: &pkicmp.Confirmed{}}, nil
+	return confirmed, nil
 }

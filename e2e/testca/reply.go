@@ -10,7 +10,7 @@ import (
 	"github.com/cmp-issuer/cmp-issuer/pkicmp"
 )
 
-// Reply answers with the body, under the header and the protection that the behavior calls for.
+// Reply responds with the body, under the header and the protection that the behavior calls for.
 func (x *Exchange) Reply(body pkicmp.Body) {
 	b, request := &x.Behavior, &x.Request.Header
 	x.Response = &pkicmp.Message{Body: body, Header: pkicmp.Header{
@@ -18,7 +18,7 @@ func (x *Exchange) Reply(body pkicmp.Body) {
 		Sender:        x.responder().Certificate().RawSubject,
 		Recipient:     request.Sender,
 		TransactionID: bytes.Clone(request.TransactionID),
-		SenderNonce:   pkicmp.NewNonce(),
+		SenderNonce:   x.newNonce(),
 		RecipNonce:    bytes.Clone(request.SenderNonce),
 	}}
 	if !b.OmitMessageTime {
@@ -29,10 +29,14 @@ func (x *Exchange) Reply(body pkicmp.Body) {
 		x.Response.Header.GeneralInfo = []pkicmp.Info{{Type: pkicmp.CertProfileInfo(profile).Type, Value: bare}}
 	}
 
-	if x.answersWithMAC() {
-		suite := cmp.Or(b.ResponseSuite, new(must(x.Request.MACSuite())))
-		x.Protect(x.ca.macFor(macSettings{*suite, b.Reference, b.Password}))
-	} else {
+	switch suite, err := x.Request.MACSuite(); {
+	case x.respondsUnprotected():
+		x.Protect(nil)
+	case body.Type() == pkicmp.TypePKIConf && b.ConfirmUnderOtherSecret && err == nil:
+		x.Protect(x.ca.macFor(macSettings{suite, b.Reference, "another secret"}))
+	case err == nil && x.respondsWithMAC():
+		x.Protect(x.ca.macFor(macSettings{*cmp.Or(b.ResponseSuite, &suite), b.Reference, b.Password}))
+	default:
 		x.sign()
 	}
 	if response := x.CertResponse(); response != nil && response.Certificate != nil && !b.OmitChain {
@@ -40,32 +44,45 @@ func (x *Exchange) Reply(body pkicmp.Body) {
 	}
 }
 
-func (x *Exchange) answersWithMAC() bool {
-	return x.authenticated && x.Request.ProtectionKind() == pkicmp.MACProtected && !x.Behavior.SignMACResponses &&
-		(x.Response.Body.Type() != pkicmp.TypeError || !x.Behavior.SignErrors)
+func (x *Exchange) newNonce() []byte {
+	if x.Behavior.OmitSenderNonce {
+		return nil
+	}
+	return pkicmp.NewNonce()
+}
+
+func (x *Exchange) respondsUnprotected() bool {
+	b, kind := &x.Behavior, x.Response.Body.Type()
+	return kind == pkicmp.TypeError && b.UnprotectedErrors ||
+		kind == pkicmp.TypePKIConf && b.RecipientPicksConfirmSigner && !x.isRecipient(x.Request.Header.Recipient)
+}
+
+func (x *Exchange) respondsWithMAC() bool {
+	b := &x.Behavior
+	return (x.authenticated || b.MACAuthErrors) && !b.SignMACResponses && (x.Response.Body.Type() != pkicmp.TypeError || !b.SignErrors)
 }
 
 func (x *Exchange) responder() *Identity { return cmp.Or(x.Behavior.Responder, x.issuer) }
 
 func (x *Exchange) sign() {
-	b, answer := &x.Behavior, x.Response
+	b, response := &x.Behavior, x.Response
 	signer := x.responder()
-	followUp := answer.Body.Type() == pkicmp.TypePollRep || answer.Body.Type() == pkicmp.TypePKIConf
+	followUp := response.Body.Type() == pkicmp.TypePollRep || response.Body.Type() == pkicmp.TypePKIConf
 	if followUp {
 		signer = cmp.Or(b.FollowUpResponder, signer)
 	}
 	x.Protect(signer.Signer())
 	if b.OmitChain {
-		answer.ExtraCerts = answer.ExtraCerts[:1]
+		response.ExtraCerts = response.ExtraCerts[:1]
 	}
 	if b.OmitSigner {
-		answer.ExtraCerts = answer.ExtraCerts[1:]
+		response.ExtraCerts = response.ExtraCerts[1:]
 	}
 	if b.EchoSenderKID {
-		answer.Header.SenderKID = x.Request.Header.SenderKID
+		response.Header.SenderKID = x.Request.Header.SenderKID
 	}
-	if followUp && b.BareFollowUps || b.BareRejections && statusOf(answer.Body).Status == pkicmp.Rejection {
-		answer.ExtraCerts, answer.Header.SenderKID = nil, nil
+	if followUp && b.BareFollowUps || b.BareRejections && statusOf(response.Body).Status == pkicmp.Rejection {
+		response.ExtraCerts, response.Header.SenderKID = nil, nil
 	}
 }
 
@@ -89,7 +106,7 @@ type identified struct{ pkicmp.Protector }
 
 func (identified) Identify(*pkicmp.Message) error { return nil }
 
-// statusOf is the first status in an answer. One that has none counts as accepted.
+// statusOf is the first status in a response. One that has none counts as accepted.
 func statusOf(body pkicmp.Body) pkicmp.StatusInfo {
 	switch body := body.(type) {
 	case *pkicmp.ErrorReport:
@@ -105,14 +122,6 @@ func statusOf(body pkicmp.Body) pkicmp.StatusInfo {
 	}
 	return pkicmp.StatusInfo{}
 }
-
-// refusal is why a request is not granted.
-type refusal struct {
-	failInfo pkicmp.FailInfo
-	text     string
-}
-
-func refuse(failInfo pkicmp.FailInfo, text string) *refusal { return &refusal{failInfo, text} }
 
 type macSettings struct {
 	suite               pkicmp.MACSuite
