@@ -14,6 +14,7 @@ import (
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 	"github.com/cmp-issuer/cmp-issuer/pkicmp"
+	"github.com/cmp-issuer/cmp-issuer/validation/pattern"
 )
 
 // maxPolicySize bounds spec.policy, as JSON. Every issuer is cached and every request is checked
@@ -51,6 +52,14 @@ func allowRule(path *field.Path, rule *v1alpha1.AllowRule) field.ErrorList {
 	hasList := rule.DNSNames != nil || rule.IPRanges != nil || rule.URIs != nil || rule.EmailAddresses != nil || rule.Subject != nil
 	if hasList && !rule.ListsNames() {
 		errs = append(errs, field.Forbidden(path, "has only empty lists: add a name, or remove the lists to allow any name"))
+	}
+	for _, list := range pattern.ListsOf(rule) {
+		for i, text := range list.Texts {
+			expanded, _ := pattern.Expand(text, "namespace")
+			if _, err := list.Parse(expanded); err != nil {
+				errs = append(errs, field.Invalid(path.Child(list.Field).Index(i), shown(text), err.Error()))
+			}
+		}
 	}
 	return errs
 }
