@@ -120,8 +120,15 @@ func TestCertificatesInEveryForm(t *testing.T) {
 		"trusted":           both("-trustout -addtrust serverAuth"),
 		"with bags and key": f.openssl("pkcs12 -in both.p12 -passin pass: -nodes"),
 	}
+	const toPKCS7 = "crl2pkcs7 -nocrl -certfile leaf.crt -certfile root.crt"
+	bundle := f.openssl(toPKCS7)
+	forms["PKCS #7 DER"] = f.openssl(toPKCS7 + " -outform DER")
+	forms["PKCS #7 BER"] = asBER(forms["PKCS #7 DER"], 4)
+	forms["PKCS #7 of Microsoft"] = replace(bundle, " PKCS7-", " CERTIFICATE-")
+	forms["CMS"] = replace(bundle, " PKCS7-", " CMS-")
+	forms["PKCS #7 after PEM"] = slices.Concat(f.read("leaf.crt"), f.openssl("crl2pkcs7 -nocrl -certfile root.crt"))
 	for name, retype := range retypings {
-		forms[name] = retype(both(""))
+		forms[name], forms["PKCS #7, "+name] = retype(both("")), retype(bundle)
 	}
 	for name, data := range forms {
 		certificates, err := keyfile.Certificates(data)
@@ -174,7 +181,6 @@ func TestMessageGivesACommandThatConverts(t *testing.T) {
 	t.Parallel()
 	f := newFolder(t)
 	const passIn, passOut = " -passin pass:sesame", " -passout pass:sesame"
-	bundle := f.openssl("crl2pkcs7 -nocrl -certfile leaf.crt")
 	want := f.certificates(f.read("leaf.crt"))[0]
 	for name, c := range map[string]struct {
 		data []byte
@@ -185,9 +191,6 @@ func TestMessageGivesACommandThatConverts(t *testing.T) {
 		"encrypted PKCS #8 DER": {f.openssl("pkcs8 -topk8 -in leaf.key -outform DER" + passOut), "encrypted.key", passIn, "tls.key"},
 		"encrypted SEC 1":       {f.openssl("ec -in leaf.key -aes256" + passOut), "encrypted.key", passIn, "tls.key"},
 		"PKCS #12":              {f.openssl("pkcs12 -export -in leaf.crt -inkey leaf.key" + passOut), "file.p12", passIn, "tls.crt tls.key"},
-		"PKCS #7":               {bundle, "file.p7b", "", "ca.crt"},
-		"PKCS #7 of Microsoft":  {replace(bundle, " PKCS7-", " CERTIFICATE-"), "file.p7b", "", "ca.crt"},
-		"PKCS #7 DER":           {f.openssl("crl2pkcs7 -nocrl -certfile leaf.crt -outform DER"), "file.p7b", " -inform DER", "ca.crt"},
 	} {
 		isLeafs := func(role string, data []byte) (bool, error) {
 			if role == "tls.key" {
@@ -223,19 +226,22 @@ func TestUnusableFileIsExplainedWithoutBeingQuoted(t *testing.T) {
 		data                 []byte
 		asCertificate, asKey string
 	}{
-		"nothing":          {nil, "empty", "empty"},
-		"a line end":       {[]byte("\n"), "empty", "empty"},
-		"a path":           {[]byte("/etc/ssl/ca.crt"), "neither PEM nor DER", "neither PEM nor DER"},
-		"a bare body":      {[]byte(keyLines[1]), "bare base64", "bare base64"},
-		"encoded twice":    {f.openssl("base64 -in leaf.key"), "decode it once", "decode it once"},
-		"on one line":      {replace(key, "\n", " "), "line breaks", "line breaks"},
-		"second cut short": {slices.Concat(certificate, key[:len(key)/2]), "cut short", "cut short"},
-		"DER cut short":    {f.openssl("x509 -in leaf.crt -outform DER")[:3], "cut short", "cut short"},
-		"a CSR":            {f.openssl("req -new -key leaf.key -subj /CN=x"), "no certificate", "no private key"},
-		"a public key":     {f.openssl("pkey -in leaf.key -pubout"), "no certificate", "no private key"},
-		"another curve":    {f.openssl("ecparam -genkey -name brainpoolP256r1"), "no certificate", "NIST curve"},
-		"cannot sign":      {f.openssl("genpkey -algorithm X25519"), "no certificate", "not an RSA"},
-		"mislabelled key":  {replace(key, "PRIVATE KEY", "CERTIFICATE"), "certificate 1 cannot be read", "no private key"},
+		"nothing":           {nil, "empty", "empty"},
+		"a line end":        {[]byte("\n"), "empty", "empty"},
+		"a path":            {[]byte("/etc/ssl/ca.crt"), "neither PEM nor DER", "neither PEM nor DER"},
+		"a bare body":       {[]byte(keyLines[1]), "bare base64", "bare base64"},
+		"encoded twice":     {f.openssl("base64 -in leaf.key"), "decode it once", "decode it once"},
+		"on one line":       {replace(key, "\n", " "), "line breaks", "line breaks"},
+		"second cut short":  {slices.Concat(certificate, key[:len(key)/2]), "cut short", "cut short"},
+		"DER cut short":     {f.openssl("x509 -in leaf.crt -outform DER")[:3], "cut short", "cut short"},
+		"PKCS #7 cut short": {f.openssl("crl2pkcs7 -nocrl -certfile leaf.crt -outform DER")[:200], "cut short", "not an RSA"},
+		"empty PKCS #7":     {f.openssl("crl2pkcs7 -nocrl"), "no certificate", "no private key"},
+		"endless BER":       {append([]byte{0x30, 0x80, 6, 1, 42}, bytes.Repeat([]byte{0x30, 0x80}, 1<<19)...), "damaged", "not an RSA"},
+		"a CSR":             {f.openssl("req -new -key leaf.key -subj /CN=x"), "no certificate", "no private key"},
+		"a public key":      {f.openssl("pkey -in leaf.key -pubout"), "no certificate", "no private key"},
+		"another curve":     {f.openssl("ecparam -genkey -name brainpoolP256r1"), "no certificate", "NIST curve"},
+		"cannot sign":       {f.openssl("genpkey -algorithm X25519"), "no certificate", "not an RSA"},
+		"mislabelled key":   {replace(key, "PRIVATE KEY", "CERTIFICATE"), "certificate 1 cannot be read", "no private key"},
 	} {
 		_, certificateErr := keyfile.Certificates(c.data)
 		_, keyErr := keyfile.PrivateKey(c.data)
