@@ -22,6 +22,8 @@ const (
 	CappedByCA Cause = "LifetimeCappedByCA"
 	// CappedByPolicy means that the CA granted less than was asked, though it could have granted more.
 	CappedByPolicy Cause = "LifetimeCappedByPolicy"
+	// LongerThanAsked means that the CA granted over twice what was asked, and at least a day more.
+	LongerThanAsked Cause = "LifetimeLongerThanAsked"
 	// OutlivesCA means that a CA of the chain expires first, and verification fails from then on.
 	OutlivesCA Cause = "LifetimeOutlivesCA"
 )
@@ -54,9 +56,14 @@ func Explain(chain []*x509.Certificate, asked time.Duration) Explanation {
 		e.Cause = CappedByCA
 	case short:
 		e.Cause = CappedByPolicy
+	case asked > 0 && e.Granted-asked > max(asked, 24*time.Hour):
+		e.Cause = LongerThanAsked
 	}
 	return e
 }
+
+// IsWarning reports whether a cause calls for someone to act. A CA's policy of shorter lifetimes does not.
+func (c Cause) IsWarning() bool { return c == CappedByCA || c == OutlivesCA || c == LongerThanAsked }
 
 // String is one sentence, without its full stop.
 func (e Explanation) String() string {
@@ -71,6 +78,8 @@ func (e Explanation) String() string {
 		return sentence + ", but the certificate stops verifying earlier, with " + e.describeCA()
 	case CappedByPolicy:
 		return sentence + ": the CA's own policy or profile shortened it"
+	case LongerThanAsked:
+		return sentence + ": the CA's profile sets the lifetime, so the certificate is renewed later and its key stays valid for longer than was meant"
 	default:
 		return sentence
 	}

@@ -41,11 +41,24 @@ func TestExplain(t *testing.T) {
 		"a second less":        {0, day - time.Second, day, cas, AsAsked, "Asked for 1d, granted 23h 59m 59s"},
 		"policy":               {0, 7 * day, 30 * day, cas, CappedByPolicy, "Asked for 30d, granted 7d: the CA's own policy or profile shortened it"},
 		"policy with no chain": {0, 7 * day, 30 * day, nil, CappedByPolicy, "Asked for 30d, granted 7d: the CA's own policy or profile shortened it"},
-		"outlives":             {0, 30 * day, 30 * day, cas, OutlivesCA, "Asked for 30d, granted 30d, but the certificate stops verifying earlier, with " + intermediate},
+		"far longer": {0, 20 * day, time.Hour, cas, LongerThanAsked,
+			"Asked for 1h, granted 20d: the CA's profile sets the lifetime, so the certificate is renewed later and its key stays valid for longer than was meant"},
+		"backdated by hours":       {-12 * time.Hour, time.Hour, time.Hour, cas, AsAsked, "Asked for 1h, granted 13h"},
+		"somewhat longer":          {0, 20 * day, 14 * day, cas, AsAsked, "Asked for 14d, granted 20d"},
+		"long, with nothing asked": {0, 20 * day, 0, cas, AsAsked, "Granted 20d"},
+		"outlives":                 {0, 30 * day, 30 * day, cas, OutlivesCA, "Asked for 30d, granted 30d, but the certificate stops verifying earlier, with " + intermediate},
 	} {
 		got := Explain(append([]*x509.Certificate{valid("leaf", test.from, test.to)}, test.cas...), test.asked)
 		if got.Cause != test.cause || got.String() != test.sentence {
 			t.Errorf("%s: got %s: %s\nwant %s: %s", name, got.Cause, got, test.cause, test.sentence)
+		}
+	}
+}
+
+func TestWarnings(t *testing.T) {
+	for cause, want := range map[Cause]bool{AsAsked: false, CappedByPolicy: false, CappedByCA: true, OutlivesCA: true, LongerThanAsked: true} {
+		if cause.IsWarning() != want {
+			t.Errorf("%s: want IsWarning to be %t", cause, want)
 		}
 	}
 }
