@@ -85,5 +85,5 @@ func TestUnusableKeyIsNamedWithItsFix(t *testing.T) {
 	ns := cluster.Namespace(t)
 	issuer := ns.NewIssuer(v1alpha1.IssuerKind, ns.CA(), harness.Signature)
 	issuer.Credentials.Data["tls.key"] = pem.EncodeToMemory(&pem.Block{Type: "ENCRYPTED PRIVATE KEY", Bytes: []byte("sealed")})
-	issuer.Create().WaitCondition(v1alpha1.ConditionReady, metav1.ConditionFalse, "InvalidCredentials", issuer.Credentials.Name, "tls.key", "openssl pkey")
+	issuer.Create().WaitCondition(v1alpha1.ConditionReady, metav1.ConditionFalse, "InvalidCredentials", issuer.Credentials.Name, "tls.key", "encrypted")
 }

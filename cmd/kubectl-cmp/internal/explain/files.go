@@ -13,13 +13,17 @@ import (
 	"strings"
 
 	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/screen"
+	"github.com/cmp-issuer/cmp-issuer/signer/ca/trust"
 	"github.com/cmp-issuer/cmp-issuer/signer/keyfile"
 )
 
 // maxFileSize is ample for every public root in one file.
 const maxFileSize = 16 << 20
 
-var certificateExtensions = []string{".pem", ".crt", ".cer", ".cert", ".der"}
+// passwordVariable holds the password of PKCS #12 files. In a flag, other users of the machine would see it.
+const passwordVariable = "PKCS12_PASSWORD" //nolint:gosec // It is a name.
+
+var certificateExtensions = []string{".pem", ".crt", ".cer", ".cert", ".der", ".p7b", ".p7c"}
 
 // Files are the certificates found in files, each once. No private key is kept.
 type Files struct {
@@ -27,6 +31,7 @@ type Files struct {
 	byDER       map[string]*Entry
 	authorities []*x509.Certificate
 	failures    []error
+	parse       func(data []byte) ([]*x509.Certificate, error)
 }
 
 // HasCertificateExtension reports whether a file's name promises a certificate.
@@ -36,7 +41,11 @@ func HasCertificateExtension(path string) bool {
 
 // ReadFiles reads files, the files directly in folders, and for "-" stdin.
 func ReadFiles(paths []string, stdin io.Reader) *Files {
-	f := &Files{byDER: map[string]*Entry{}}
+	return readFiles(paths, stdin, keyfile.Certificates)
+}
+
+func readFiles(paths []string, stdin io.Reader, parse func([]byte) ([]*x509.Certificate, error)) *Files {
+	f := &Files{byDER: map[string]*Entry{}, parse: parse}
 	for _, path := range paths {
 		if path == "-" {
 			data, err := readBounded(stdin)
@@ -51,9 +60,15 @@ func ReadFiles(paths []string, stdin io.Reader) *Files {
 	return f
 }
 
-// ReadTrust reads anchors from files and folders.
+// ReadTrust reads anchors from files and folders. Like an issuer, it passes over those that it cannot use.
 func ReadTrust(paths []string, stdin io.Reader) (*Trust, error) {
-	f := ReadFiles(paths, stdin)
+	f := readFiles(paths, stdin, func(data []byte) ([]*x509.Certificate, error) {
+		bundle, err := trust.ParseBundle(data)
+		if err != nil {
+			return nil, err
+		}
+		return bundle.Certificates, nil
+	})
 	var anchors []*x509.Certificate
 	for _, entry := range f.all {
 		anchors = append(anchors, entry.leaf())
@@ -88,7 +103,10 @@ func (f *Files) addFolder(folder string) {
 func (f *Files) add(path string, data []byte, err error, expected bool) bool {
 	var certificates []*x509.Certificate
 	if err == nil {
-		certificates, err = keyfile.Certificates(data)
+		certificates, err = f.parse(data)
+	}
+	if errors.Is(err, keyfile.ErrPKCS12) {
+		certificates, err = pkcs12Certificates(data)
 	}
 	if err != nil && expected {
 		f.fail(path, err)
@@ -118,6 +136,14 @@ func (f *Files) add(path string, data []byte, err error, expected bool) bool {
 		}
 	}
 	return err == nil
+}
+
+func pkcs12Certificates(data []byte) ([]*x509.Certificate, error) {
+	_, certificates, err := keyfile.PKCS12(data, []byte(os.Getenv(passwordVariable)))
+	if errors.Is(err, keyfile.ErrPassword) {
+		return nil, fmt.Errorf("it is a PKCS #12 file; put its password in the environment variable %s", passwordVariable)
+	}
+	return certificates, err
 }
 
 func (f *Files) fail(path string, err error) {

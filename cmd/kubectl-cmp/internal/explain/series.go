@@ -130,7 +130,8 @@ func (e *Entry) explainLifetime(longest time.Duration) {
 		why = found.String() + ": the CA's profile decides, because a duration is sent only by IR, CR or KUR with requestedValidity: Duration"
 	case found.Cause == lifetime.CappedByPolicy:
 	case longer:
-		why += ": the CA's profile gives more, or backdates the start"
+		found.Cause = lifetime.AsAsked
+		why = found.String() + ": the CA's profile gives more, or backdates the start"
 	case e.asked > 0:
 		why += ": nothing cut it short"
 	case !alike(found.Granted, longest):

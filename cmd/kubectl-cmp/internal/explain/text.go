@@ -158,7 +158,7 @@ func (r *Report) relative(at time.Time) string {
 
 var causeWords = map[lifetime.Cause]string{
 	lifetime.AsAsked: "not cut short", lifetime.CappedByCA: "ends with its CA", lifetime.CappedByPolicy: "CA's policy",
-	lifetime.OutlivesCA: "outlives its CA", causeUnknown: "CA not given", "": "-",
+	lifetime.OutlivesCA: "outlives its CA", lifetime.LongerThanAsked: "longer than asked", causeUnknown: "CA not given", "": "-",
 }
 
 // WriteTable gives each certificate one line, and then lists what needs attention.

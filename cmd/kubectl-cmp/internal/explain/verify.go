@@ -3,27 +3,27 @@ package explain
 import (
 	"bytes"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/screen"
 	"github.com/cmp-issuer/cmp-issuer/pkicmp"
-	"github.com/cmp-issuer/cmp-issuer/signer/keyfile"
+	"github.com/cmp-issuer/cmp-issuer/signer/ca/trust"
 )
 
 // Trust is a set of anchors, under the name that the user knows it by.
 type Trust struct {
-	name    string
-	anchors []*x509.Certificate
-	pool    *x509.CertPool
+	name   string
+	bundle *trust.Bundle
 }
 
 func newTrust(name string, anchors []*x509.Certificate) *Trust {
-	return &Trust{name: name, anchors: anchors, pool: keyfile.Pool(anchors)}
+	return &Trust{name: name, bundle: &trust.Bundle{Certificates: anchors}}
 }
 
-// verifier differs from the signer's in that it follows a chain as far as it goes, and into the past.
+// verifier follows a chain as far as it goes, and into the past, before the signer's rules judge it.
 type verifier struct {
 	now       time.Time
 	bySubject map[string][]*x509.Certificate
@@ -49,7 +49,7 @@ func (v *verifier) verify(e *Entry) {
 func (v *verifier) follow(e *Entry, linkByLink bool) {
 	known := e.bundled
 	if e.trust != nil {
-		known = slices.Concat(known, e.trust.anchors)
+		known = slices.Concat(known, e.trust.bundle.Certificates)
 	}
 	var fault error
 	for top := e.leaf(); len(e.chain) < pkicmp.MaxCertificates; e.chain = append(e.chain, top) {
@@ -59,27 +59,30 @@ func (v *verifier) follow(e *Entry, linkByLink bool) {
 	}
 
 	top := e.chain[len(e.chain)-1]
-	trust, verdict := e.trust, func(format string, args ...any) { e.Verification = screen.Text(fmt.Sprintf(format, args...)) }
-	if trust == nil {
-		trust = newTrust("", []*x509.Certificate{top})
+	trusted, verdict := e.trust, func(format string, args ...any) { e.Verification = screen.Text(fmt.Sprintf(format, args...)) }
+	if trusted == nil {
+		trusted = newTrust("", []*x509.Certificate{top})
 	}
-	// Whoever relies on the leaf judges its own extensions.
-	leaf := *e.leaf()
-	leaf.UnhandledCriticalExtensions = nil
-	chains, err := leaf.Verify(x509.VerifyOptions{
-		Roots: trust.pool, Intermediates: keyfile.Pool(e.chain[1:]), CurrentTime: nearestValid(e.chain, v.now), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny},
-	})
-	anchored := slices.ContainsFunc(e.chain, func(c *x509.Certificate) bool { return slices.ContainsFunc(trust.anchors, c.Equal) })
+	var offered [][]byte
+	for _, ca := range e.chain[1:] {
+		offered = append(offered, ca.Raw)
+	}
+	if !isSelfIssued(top) { // One of these may be its issuer, in a form that Go cannot link.
+		for _, ca := range e.bundled[:min(len(e.bundled), pkicmp.MaxCertificates)] {
+			offered = append(offered, ca.Raw)
+		}
+	}
+	chain, err := trust.Store{Anchors: trusted.bundle}.Verify(e.leaf(), offered, nearestValid(e.chain, v.now), nil)
+	anchored := slices.ContainsFunc(e.chain, trusted.bundle.Contains)
+	_, missing := errors.AsType[*trust.MissingIssuerError](err)
 	switch {
 	case err == nil && e.trust != nil:
 		// What came with the leaf may lead on to another root, by a cross-certificate.
-		if !slices.ContainsFunc(chains, func(chain []*x509.Certificate) bool {
-			return slices.EqualFunc(chain, e.chain, (*x509.Certificate).Equal)
-		}) {
-			e.chain = slices.MaxFunc(chains, func(a, b []*x509.Certificate) int { return len(a) - len(b) })
+		if !trusted.bundle.Contains(top) {
+			e.chain = chain.Path
 		}
 		e.Verified = true
-		verdict("verified against %s", trust.name)
+		verdict("verified against %s", trusted.name)
 	case fault != nil:
 		e.broken = true
 		verdict("%v", fault)
@@ -88,10 +91,13 @@ func (v *verifier) follow(e *Entry, linkByLink bool) {
 		verdict("the chain does not verify: %v", err)
 	case e.trust != nil && isSelfIssued(top):
 		e.broken = true
-		verdict("its root %s is not in %s", pkicmp.Name(top.RawSubject).Quoted(), trust.name)
+		verdict("its root %s is not in %s", pkicmp.Name(top.RawSubject).Quoted(), trusted.name)
+	case e.trust != nil && !missing:
+		e.broken = true
+		verdict("the chain does not verify: %v", err)
 	case e.trust != nil:
 		e.broken = true
-		verdict("the chain does not reach %s: the certificate of %s is missing", trust.name, pkicmp.Name(top.RawIssuer).Quoted())
+		verdict("the chain does not reach %s: the certificate of %s is missing", trusted.name, pkicmp.Name(top.RawIssuer).Quoted())
 	case !isSelfIssued(top):
 		verdict("not verified to a root: the certificate of %s is missing; give it with --ca", pkicmp.Name(top.RawIssuer).Quoted())
 	case len(e.chain) == 1:
