@@ -42,7 +42,7 @@ func (t BodyType) String() string {
 	return fmt.Sprintf("body %d", uint8(t))
 }
 
-// Response is the type of the regular answer to a request of type t.
+// Response is the type of the regular response to a request of type t.
 func (t BodyType) Response() BodyType {
 	switch t {
 	case TypeP10CR:

@@ -13,7 +13,7 @@ type CertResponses struct {
 	Responses []CertResponse
 }
 
-// CertResponse answers one request.
+// CertResponse is the response to one request.
 type CertResponse struct {
 	ID         int64
 	StatusInfo StatusInfo

@@ -2,7 +2,7 @@
 // Protocol (RFC 9810, profiled by RFC 9483) and its request format, CRMF (RFC 4211).
 //
 // Build a [Message], turn it into DER with [Message.Seal] and a [Protector], and send it with
-// [Client.Exchange]. Check the answer with [Message.VerifyMAC] or [Message.VerifySignature]; whom to
+// [Client.Exchange]. Check the response with [Message.VerifyMAC] or [Message.VerifySignature]; whom to
 // trust is the caller's decision. Names, keys, extensions and certificates are carried as raw DER,
 // and protection is verified over the bytes received, so nothing changes by being re-encoded.
 package pkicmp
@@ -11,7 +11,7 @@ package pkicmp
 const (
 	// MaxDepth bounds the nesting of DER values in a message.
 	MaxDepth = 32
-	// MaxCertificates bounds each of extraCerts, caPubs and a caCerts answer.
+	// MaxCertificates bounds each of extraCerts, caPubs and a caCerts response.
 	MaxCertificates = 32
 	// MaxListLength bounds every other list in a message.
 	MaxListLength = 256

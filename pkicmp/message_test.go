@@ -17,24 +17,24 @@ import (
 	"golang.org/x/crypto/cryptobyte/asn1"
 )
 
-// generator draws messages in which each optional field is present half of the time.
+// generator makes messages in which each optional field is present half of the time.
 type generator struct{ *rand.Rand }
 
 func newGenerator(seed uint64) generator { return generator{rand.New(rand.NewPCG(seed, 0))} }
 
 func (g generator) coin() bool { return g.IntN(2) == 0 }
 
-func maybe[T any](g generator, draw func() T) (value T) {
+func maybe[T any](g generator, generate func() T) (value T) {
 	if g.coin() {
-		value = draw()
+		value = generate()
 	}
 	return value
 }
 
-func some[T any](g generator, draw func() T) []T {
+func some[T any](g generator, generate func() T) []T {
 	items := make([]T, g.IntN(3))
 	for i := range items {
-		items[i] = draw()
+		items[i] = generate()
 	}
 	return items
 }

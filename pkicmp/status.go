@@ -147,7 +147,7 @@ func parseStatusInfo(input *cryptobyte.String) (info StatusInfo, err error) {
 	return info, nil
 }
 
-// ErrorReport is an error message. With status Waiting it announces a delayed answer.
+// ErrorReport is an error message. With status Waiting it announces a delayed response.
 type ErrorReport struct {
 	StatusInfo StatusInfo
 	Code       *big.Int

@@ -161,14 +161,14 @@ func signerOf(t *testing.T, m *Message, file string) crypto.PublicKey {
 }
 
 func TestCapturedCertHashes(t *testing.T) {
-	for answer, confirmation := range map[string]string{
+	for issuance, confirmation := range map[string]string{
 		delayed + "CERT_REP.PKI": delayed + "CERT_CONFIRM.PKI",
 		withMAC + "INIT_REP.PKI": withMAC + "CERT_CONFIRM.PKI",
 	} {
-		response := parseVector(t, answer).Body.(*CertResponses).Responses[0]
+		response := parseVector(t, issuance).Body.(*CertResponses).Responses[0]
 		want := parseVector(t, confirmation).Body.(*CertConfirm).Statuses[0]
 		if got := NewCertStatus(response.Certificate, response.ID); !bytes.Equal(got.Hash, want.Hash) || got.ID != want.ID || got.HashAlg != nil {
-			t.Errorf("%s: got %+v, want %+v", answer, got, want)
+			t.Errorf("%s: got %+v, want %+v", issuance, got, want)
 		}
 	}
 }
@@ -193,7 +193,7 @@ func TestCapturedFields(t *testing.T) {
 		"Insta's suite":                must(parseVector(t, "openssl/IP_PBM.der").MACSuite()) == MACSuite{Derivation: crypto.SHA1, HMAC: crypto.SHA1, Iterations: 1024},
 		"Siemens' suite": must(parseVector(t, withMAC+"INIT_REQ.PKI").MACSuite()) ==
 			MACSuite{PBMAC1: true, Derivation: crypto.SHA256, HMAC: crypto.SHA256, Iterations: 10000, KeyLength: 4096},
-		"the final answer echoes the delayed request": bytes.Equal(
+		"the final response echoes the delayed request": bytes.Equal(
 			parseVector(t, delayed+"CERT_REP.PKI").Header.RecipNonce, parseVector(t, delayed+"CERT_REQ.PKI").Header.SenderNonce),
 	} {
 		if !holds {

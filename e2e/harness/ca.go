@@ -2,6 +2,7 @@ package harness
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/cmp-issuer/cmp-issuer/e2e/testca"
 	"github.com/cmp-issuer/cmp-issuer/pkicmp"
@@ -57,21 +58,38 @@ func (ca *CA) WaitMessages(n int, types ...pkicmp.BodyType) []testca.Message {
 }
 
 // WantMessages requires that the CA has seen exactly these requests, such as "ir certConf", or "" for none.
+// It overlooks a last revision that cert-manager asked for on a stale cache.
 func (ca *CA) WantMessages(want string) {
 	ca.ns.T.Helper()
-	if got := fmt.Sprintf("%v", ca.Ledger.Types()); got != "["+want+"]" {
-		ca.ns.T.Errorf("the CA saw %s, want [%s]", got, want)
-	}
+	ca.want("the CA saw", "["+want+"]", func(overlooked []string) string {
+		var types []string
+		for _, message := range ca.Ledger.Messages() {
+			if !slices.Contains(overlooked, message.TransactionID) {
+				types = append(types, message.Type.String())
+			}
+		}
+		return fmt.Sprint(types)
+	})
 }
 
 // WantCertificates requires that the CA has issued exactly one certificate for each state, in this order.
+// It overlooks what WantMessages does.
 func (ca *CA) WantCertificates(want ...testca.State) {
 	ca.ns.T.Helper()
-	var got []testca.State
-	for _, certificate := range ca.Ledger.Certificates() {
-		got = append(got, certificate.State)
-	}
-	if fmt.Sprint(got) != fmt.Sprint(want) {
-		ca.ns.T.Errorf("the CA's certificates are %v, want %v", got, want)
+	ca.want("the CA's certificates are", fmt.Sprint(want), func(overlooked []string) string {
+		var states []testca.State
+		for _, certificate := range ca.Ledger.Certificates() {
+			if !slices.Contains(overlooked, certificate.TransactionID) {
+				states = append(states, certificate.State)
+			}
+		}
+		return fmt.Sprint(states)
+	})
+}
+
+func (ca *CA) want(what, want string, list func(overlookedTransactions []string) string) {
+	ca.ns.T.Helper()
+	if got := list(nil); got != want && list(ca.needlessTransactions()) != want {
+		ca.ns.T.Errorf("%s %s, want %s", what, got, want)
 	}
 }

@@ -1,9 +1,7 @@
 package harness
 
 import (
-	"crypto/x509"
 	"fmt"
-	"strconv"
 	"time"
 
 	apiutil "github.com/cert-manager/cert-manager/pkg/api/util"
@@ -11,7 +9,6 @@ import (
 	cmmeta "github.com/cert-manager/cert-manager/pkg/apis/meta/v1"
 	"github.com/cert-manager/cert-manager/pkg/util/pki"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -22,6 +19,8 @@ import (
 type Certificate struct {
 	*cmapi.Certificate
 	ns *Namespace
+	// awaited is the last revision that the test has waited for.
+	awaited int
 }
 
 // CertificateEdit changes a Certificate before it is created.
@@ -53,7 +52,11 @@ func (i *Issuer) Certificate(name string, edits ...CertificateEdit) *Certificate
 		edit(certificate)
 	}
 	i.ns.Create(certificate)
-	return &Certificate{Certificate: certificate, ns: i.ns}
+	c := &Certificate{Certificate: certificate, ns: i.ns}
+	i.ns.mu.Lock()
+	defer i.ns.mu.Unlock()
+	i.ns.certificates = append(i.ns.certificates, c)
+	return c
 }
 
 // Edit changes the spec in the cluster.
@@ -65,6 +68,7 @@ func (c *Certificate) Edit(edit func(*cmapi.CertificateSpec)) {
 // WaitRevision waits until the Certificate is Ready at this revision or a later one.
 func (c *Certificate) WaitRevision(revision int) *TLS {
 	c.ns.T.Helper()
+	c.awaited = max(c.awaited, revision)
 	c.ns.Await(fmt.Sprintf("revision %d of Certificate %s", revision, c.Name), func() bool {
 		c.ns.Get(c.Certificate)
 		issuing := apiutil.GetCertificateCondition(c.Certificate, cmapi.CertificateConditionIssuing)
@@ -95,12 +99,13 @@ func (c *Certificate) Renew() {
 // Request waits for the request that cert-manager makes for a revision.
 func (c *Certificate) Request(revision int) *Request {
 	c.ns.T.Helper()
+	c.awaited = max(c.awaited, revision)
 	request := &Request{ns: c.ns}
 	c.ns.Await(fmt.Sprintf("the request for revision %d of Certificate %s", revision, c.Name), func() bool {
 		var list cmapi.CertificateRequestList
 		c.ns.Must(c.ns.Cluster.Client.List(c.ns.T.Context(), &list, client.InNamespace(c.Namespace)))
 		for _, item := range list.Items {
-			if metav1.IsControlledBy(&item, c) && item.Annotations[cmapi.CertificateRequestRevisionAnnotationKey] == strconv.Itoa(revision) {
+			if c.revisionOf(&item) == revision {
 				request.CertificateRequest = &item
 			}
 		}
@@ -115,34 +120,18 @@ type TLS struct {
 	Secret *corev1.Secret
 }
 
-// TLS reads the Secret. It fails unless tls.crt matches tls.key and chains to ca.crt.
+// TLS reads the Secret. It fails unless tls.crt matches tls.key and, for each usage asked, verifies
+// against ca.crt and against the root alone.
 func (c *Certificate) TLS() *TLS {
 	c.ns.T.Helper()
 	tls := &TLS{Secret: c.ns.Secret(c.Spec.SecretName)}
 	key, err := pki.DecodePrivateKeyBytes(tls.Secret.Data[corev1.TLSPrivateKeyKey])
 	c.ns.Must(err)
-	tls.Identity = c.ns.verify(tls.Secret.Data[corev1.TLSCertKey], tls.Secret.Data[cmmeta.TLSCAKey])
+	tls.Identity, err = c.ns.verify(delivery{tls.Secret.Data[corev1.TLSCertKey], tls.Secret.Data[cmmeta.TLSCAKey], c.Spec.Usages, c.Spec.IssuerRef})
+	c.ns.Must(err)
 	tls.Key = key
 	if matches, _ := pki.PublicKeyMatchesCertificate(key.Public(), tls.Certificate()); !matches {
 		c.ns.T.Fatalf("Secret %s: tls.crt is not for tls.key", tls.Secret.Name)
 	}
 	return tls
-}
-
-// verify overlooks that the leaf has expired, since some tests' certificates last only seconds.
-func (ns *Namespace) verify(chainPEM, rootPEM []byte) testca.Identity {
-	ns.T.Helper()
-	chain, err := pki.DecodeX509CertificateSetBytes(chainPEM)
-	ns.Must(err)
-	root, err := pki.DecodeX509CertificateBytes(rootPEM)
-	ns.Must(err)
-	at := time.Now()
-	if at.After(chain[0].NotAfter) {
-		at = chain[0].NotAfter
-	}
-	_, err = chain[0].Verify(x509.VerifyOptions{
-		Roots: testca.Pool(root), Intermediates: testca.Pool(chain[1:]...), CurrentTime: at, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny},
-	})
-	ns.Must(err)
-	return testca.Identity{Chain: chain, Root: root}
 }

@@ -54,6 +54,7 @@ func Start(ctx context.Context, options sandbox.Options) (*Cluster, error) {
 }
 
 // Main is a TestMain that runs a package's tests against one sandbox, which it stores in cluster.
+// It also fails if the controller or the webhook, built with -race, reported a data race.
 func Main(m *testing.M, cluster *Cluster, options sandbox.Options) {
 	_ = flag.Set("test.parallel", parallelTests) // The command line is parsed later, and wins.
 	flag.Parse()
@@ -62,9 +63,14 @@ func Main(m *testing.M, cluster *Cluster, options sandbox.Options) {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
-	defer started.Stop()
 	*cluster = *started
-	m.Run()
+	code := m.Run()
+	if err := started.DataRaces(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		code = 1
+	}
+	started.Stop()
+	os.Exit(code)
 }
 
 // NewClient knows the kinds of Kubernetes, cert-manager and cmp-issuer.

@@ -71,11 +71,11 @@ func (ns *Namespace) describe(ctx context.Context) string {
 
 	for _, ca := range ns.cas {
 		for _, m := range ca.Ledger.Messages() {
-			answer := "no CMP answer"
+			response := "no CMP response"
 			if m.Response != nil {
-				answer = fmt.Sprintf("%s, %s", m.Response.Type(), m.Status())
+				response = fmt.Sprintf("%s, %s", m.Response.Type(), m.Status())
 			}
-			add("%s %.8s %s %s: HTTP %d, %s", m.At.Format("15:04:05.000"), m.TransactionID, m.Path, m.Type, m.HTTPStatus, answer)
+			add("%s %.8s %s %s: HTTP %d, %s", m.At.Format("15:04:05.000"), m.TransactionID, m.Path, m.Type, m.HTTPStatus, response)
 		}
 		section("CA at " + ca.Server.Addr)
 	}

@@ -16,7 +16,8 @@ import (
 // Issuer is a CMPIssuer or a CMPClusterIssuer with its Secrets. Give a client the embedded Issuer.
 type Issuer struct {
 	v1alpha1.Issuer
-	// Credentials has reference and secret, and also tls.crt and tls.key. Trust has ca.crt.
+	// Credentials has reference and secret, and also tls.crt and tls.key. Trust has ca.crt, and a
+	// self-signed responder in signers.crt.
 	Credentials, Trust *corev1.Secret
 	// TLS has ca.crt, tls.crt and tls.key. It is nil over plain HTTP.
 	TLS *corev1.Secret
@@ -86,6 +87,10 @@ func (ns *Namespace) NewIssuer(kind string, ca *CA, edits ...SpecEdit) *Issuer {
 	spec.Protection.PasswordBasedMac = &v1alpha1.PasswordBasedMac{}
 	spec.Protection.PasswordBasedMac.SecretRef.Name = i.Credentials.Name
 	spec.CMPTrust.CASecretRef = &v1alpha1.SecretKeyRef{Name: i.Trust.Name}
+	if responder := behavior.Responder; responder != nil && responder.Certificate() == responder.Root {
+		i.Trust.Data["signers.crt"] = responder.ChainPEM()
+		spec.CMPTrust.SignerCertificatesSecretRef = &v1alpha1.SecretKeyRef{Name: i.Trust.Name, Key: "signers.crt"}
+	}
 
 	if ca.Server.Transport != testca.HTTP {
 		i.TLS = secret("tls", map[string][]byte{

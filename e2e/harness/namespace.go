@@ -6,11 +6,13 @@ import (
 	"reflect"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -28,21 +30,30 @@ type Namespace struct {
 
 	cas     []*CA
 	issuers []*Issuer
+
+	mu           sync.Mutex
+	certificates []*Certificate
+	requests     map[types.UID]cmapi.CertificateRequest
 }
 
-// Namespace creates a namespace named after the test. When the test ends, its Certificates,
-// requests and issuers are deleted, so that they cost later tests nothing.
+// Namespace creates a namespace named after the test. When the test ends, each delivered certificate
+// is verified, and its Certificates, requests and issuers are deleted, so that they cost later tests nothing.
 func (c *Cluster) Namespace(t testing.TB) *Namespace {
 	t.Helper()
 	name := notInNames.ReplaceAllString(strings.ToLower(strings.TrimPrefix(t.Name(), "Test")), "-")
-	ns := &Namespace{Name: fmt.Sprintf("t-%.30s-%s", name, rand.String(5)), T: t, Cluster: c}
-	ns.Create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: ns.Name}})
+	ns := &Namespace{Name: fmt.Sprintf("t-%.30s-%s", name, rand.String(5)), T: t, Cluster: c, requests: map[types.UID]cmapi.CertificateRequest{}}
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: ns.Name}}
+	ns.Create(namespace)
+	ns.recordRequests(namespace.ResourceVersion)
 	t.Cleanup(ns.cleanUp)
 	return ns
 }
 
 func (ns *Namespace) cleanUp() {
 	ctx, admin := context.WithoutCancel(ns.T.Context()), ns.Cluster.Client
+	if err := ns.verifyDeliveries(ctx); err != nil {
+		ns.T.Error(err)
+	}
 	if ns.T.Failed() {
 		ns.T.Log(ns.describe(ctx))
 	}

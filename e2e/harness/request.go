@@ -113,11 +113,12 @@ func (r *Request) WaitFailed(texts ...string) string {
 	return message
 }
 
-// WaitIssued waits for the certificate, and fails unless it chains to the request's status.ca.
+// WaitIssued waits for the certificate, and verifies it as [Certificate.TLS] does.
 func (r *Request) WaitIssued() *testca.Identity {
 	r.ns.T.Helper()
 	r.Wait(cmapi.CertificateRequestReasonIssued)
-	identity := r.ns.verify(r.Status.Certificate, r.Status.CA)
+	identity, err := r.ns.verify(deliveryOf(r.CertificateRequest))
+	r.ns.Must(err)
 	identity.Key = r.Key
 	return &identity
 }

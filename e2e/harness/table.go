@@ -23,5 +23,5 @@ type BehaviorEdit = func(*testca.Behavior)
 // Before sets the hook that sees each request before it is served.
 func Before(hook testca.Hook) BehaviorEdit { return func(b *testca.Behavior) { b.Before = hook } }
 
-// After sets the hook that sees each answer.
+// After sets the hook that sees each response.
 func After(hook testca.Hook) BehaviorEdit { return func(b *testca.Behavior) { b.After = hook } }

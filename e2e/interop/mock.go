@@ -27,7 +27,7 @@ var (
 type MockOptions struct {
 	// CA lends its certificates and its intermediate's key. It serves nothing itself.
 	CA *testca.CA
-	// Issues is the answer to every enrollment, as the mock signs no certificates: see [Certify].
+	// Issues is the certificate for every enrollment, as the mock signs no certificates: see [Certify].
 	Issues *x509.Certificate
 	// Signed takes and gives signatures, in place of a MAC under testca.Password.
 	Signed bool

@@ -145,11 +145,11 @@ func TestOpenSSLChecksWhatWeSend(t *testing.T) {
 func TestOpenSSLTakesOurRejectionAndRevocation(t *testing.T) {
 	p := newPeers(t, testca.ECDSA)
 	mock, dialog := p.start(t, true)
-	answer, err := dialog.Ask(t.Context(), p.request(pkicmp.TypeCR))
+	response, err := dialog.Ask(t.Context(), p.request(pkicmp.TypeCR))
 	if err != nil {
 		t.Fatal(err)
 	}
-	status := pkicmp.NewCertStatus(answer.Body.(*pkicmp.CertResponses).Responses[0].Certificate, 0)
+	status := pkicmp.NewCertStatus(response.Body.(*pkicmp.CertResponses).Responses[0].Certificate, 0)
 	status.StatusInfo = &pkicmp.StatusInfo{Status: pkicmp.Rejection, FailInfo: pkicmp.IncorrectData, Text: []string{"wrong name"}}
 	if _, err := dialog.Ask(t.Context(), &pkicmp.CertConfirm{Statuses: []pkicmp.CertStatus{status}}); err != nil || !strings.Contains(mock.Log(), "rejected by client") {
 		t.Errorf("the rejection was not noted: %v", err)

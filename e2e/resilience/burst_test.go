@@ -7,7 +7,7 @@ import (
 	"github.com/cmp-issuer/cmp-issuer/e2e/harness"
 )
 
-func TestABurstOfCertificatesCostsOneEnrollmentEach(t *testing.T) {
+func TestABurstOfCertificatesCostsOneEnrollmentForEachRequest(t *testing.T) {
 	const n = 100
 	ns := cluster.Namespace(t)
 	ca := ns.CA()
@@ -19,7 +19,19 @@ func TestABurstOfCertificatesCostsOneEnrollmentEach(t *testing.T) {
 	for _, certificate := range certificates {
 		certificate.WaitRevision(1)
 	}
-	if stats := ca.Ledger.Stats(); stats.Certificates != n || stats.Messages != 2*n {
-		t.Errorf("the CA issued %d certificates in %d messages for %d Certificates", stats.Certificates, stats.Messages, n)
+	ca.WantOneCertificateForEachRequest()
+
+	enrollments := map[string]int{}
+	for _, enrollment := range ca.Ledger.Enrollments() {
+		enrollments[string(enrollment.RequestedKey())]++
+		if messages := len(ca.Ledger.Transaction(enrollment.TransactionID)); messages > 2 {
+			t.Errorf("transaction %s took %d messages", enrollment.TransactionID, messages)
+		}
+	}
+	requests := ns.RequestsByKey()
+	for key, sent := range enrollments {
+		if sent > len(requests[key]) {
+			t.Errorf("one key was enrolled %d times for %d requests", sent, len(requests[key]))
+		}
 	}
 }

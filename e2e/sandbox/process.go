@@ -27,8 +27,8 @@ type process struct {
 	exitErr       error // set before exited is closed
 }
 
-// launch starts a program with only the given environment, so that the caller's kubeconfig and
-// proxy settings cannot reach it.
+// launch starts a program, by the name or path that [Program] takes, with only the given environment,
+// so that the caller's kubeconfig and proxy settings cannot reach it.
 func (c *Cluster) launch(name, program string, args, env []string) (*process, error) {
 	path, err := Program(program)
 	if err != nil {

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -23,11 +24,21 @@ func Root() (string, error) {
 }
 
 // Program returns the path of something that make builds or fetches: cmp-issuer, kubectl-cmp,
-// kubectl, helm, promtool, openssl and so on. OpenSSL may also come from $OPENSSL or the PATH.
+// kubectl, helm, promtool, openssl and so on. OpenSSL may also come from $OPENSSL or the PATH,
+// and $CMP_ISSUER_PROGRAM takes the place of cmp-issuer. A path is taken from the checkout's root.
 func Program(name string) (string, error) {
+	if name == "cmp-issuer" {
+		name = cmp.Or(os.Getenv("CMP_ISSUER_PROGRAM"), name)
+	}
 	root, err := Root()
 	if err != nil {
 		return "", err
+	}
+	if name != filepath.Base(name) {
+		if !filepath.IsAbs(name) { // Each test runs in its own package's folder.
+			name = filepath.Join(root, name)
+		}
+		return exec.LookPath(name)
 	}
 	candidates := []string{
 		filepath.Join(root, "bin", name),

@@ -33,9 +33,15 @@ type Replica struct {
 type StartOption func(*overrides)
 
 type overrides struct {
+	program     string
 	args, env   []string
 	apiServer   string
 	apiServerCA []byte
+}
+
+// WithProgram runs the cmp-issuer binary at this path, such as one from [BuildCommit].
+func WithProgram(path string) StartOption {
+	return func(o *overrides) { o.program = path }
 }
 
 // WithArgs adds arguments after all others. Of a repeated flag, the last wins.
@@ -80,7 +86,7 @@ func (r *Replica) Start(ctx context.Context, options ...StartOption) error {
 	if err != nil {
 		return err
 	}
-	var o overrides
+	o := overrides{program: "cmp-issuer"}
 	for _, option := range options {
 		option(&o)
 	}
@@ -101,7 +107,7 @@ func (r *Replica) Start(ctx context.Context, options ...StartOption) error {
 		r.mu.Unlock()
 		return fmt.Errorf("%s is running already: Kill or Terminate it first", r.name)
 	}
-	process, err := r.sandbox.launch(r.name, "cmp-issuer",
+	process, err := r.sandbox.launch(r.name, o.program,
 		slices.Concat(pod.args, r.localArgs(), o.args),
 		slices.Concat(pod.env, []string{"KUBECONFIG=" + kubeconfig}, o.env))
 	r.process, r.pod, r.options = process, pod, options

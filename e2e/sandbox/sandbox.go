@@ -6,9 +6,11 @@ package sandbox
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"sync"
 
 	"k8s.io/client-go/rest"
@@ -121,6 +123,23 @@ func (s *Sandbox) Stop() {
 		_ = os.RemoveAll(s.Dir)
 	}
 }
+
+// DataRaces returns each report of the race detector in the logs of the controller and the webhook.
+func (s *Sandbox) DataRaces() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var races []error
+	for _, replica := range s.replicas {
+		log, _ := os.ReadFile(replica.LogPath()) // A replica that never ran has none.
+		for _, report := range raceReport.FindAll(log, -1) {
+			races = append(races, fmt.Errorf("%s: %s", replica.name, report))
+		}
+	}
+	return errors.Join(races...)
+}
+
+// A report ends with a rule, unless the process was killed first.
+var raceReport = regexp.MustCompile(`(?s)WARNING: DATA RACE.*?(?:\n={18}|\z)`)
 
 // Upgrade runs helm upgrade with these values in place of the former ones, and restarts each
 // running replica whose arguments or environment changed.

@@ -70,10 +70,35 @@ func TestSandbox(t *testing.T) {
 		}
 	})
 
+	t.Run("a replica runs another program, whose data races are found", func(t *testing.T) {
+		check(t, s.DataRaces())
+		racy := filepath.Join(t.TempDir(), "racy")
+		check(t, os.WriteFile(racy, []byte("#!/bin/sh\necho 'WARNING: DATA RACE'\necho 'Write at 0x1'\n"), 0o700))
+		if err := s.Controller.NewReplica().Start(t.Context(), sandbox.WithProgram(racy)); err == nil {
+			t.Error("a program that ends at once became ready")
+		}
+		if err := s.DataRaces(); err == nil || !strings.Contains(err.Error(), "Write at 0x1") {
+			t.Errorf("got %v, want the race detector's report", err)
+		}
+	})
+
 	pid := s.Webhook.PID()
 	s.Stop()
 	if err := syscall.Kill(pid, 0); !errors.Is(err, syscall.ESRCH) {
 		t.Errorf("the webhook outlived the sandbox: %v", err)
+	}
+}
+
+func TestAnotherProgramStandsInForCMPIssuer(t *testing.T) {
+	t.Setenv("CMP_ISSUER_PROGRAM", "hack/tools.sh")
+	root, err := sandbox.Root()
+	check(t, err)
+	if got, err := sandbox.Program("cmp-issuer"); got != filepath.Join(root, "hack", "tools.sh") {
+		t.Errorf("got %q, %v", got, err)
+	}
+	t.Setenv("CMP_ISSUER_PROGRAM", "bin/absent")
+	if got, err := sandbox.Program("cmp-issuer"); err == nil {
+		t.Errorf("got %q in place of a program that is missing", got)
 	}
 }
 

@@ -36,6 +36,14 @@ type Message struct {
 // Status is the first status in the response. A response that has none counts as accepted.
 func (m Message) Status() pkicmp.StatusInfo { return statusOf(m.Response) }
 
+// RequestedKey is the DER of the public key in an enrollment. It is nil otherwise, and under LeanLedger.
+func (m Message) RequestedKey() (key []byte) {
+	if m.Request != nil {
+		_, key = requested(m.Request.Body)
+	}
+	return key
+}
+
 // State is what the client made of a certificate.
 type State int
 

@@ -30,19 +30,23 @@ func (x *Exchange) certReqID() int64 {
 	return x.Behavior.P10CRCertReqID
 }
 
-// commonName is the one that an enrollment asks for.
-func (x *Exchange) commonName() string {
-	var subject pkicmp.Name
-	switch body := x.Request.Body.(type) {
+// requested returns the subject and the key that an enrollment asks for, without vetting it.
+func requested(body pkicmp.Body) (subject pkicmp.Name, publicKey []byte) {
+	switch body := body.(type) {
 	case *pkicmp.PKCS10:
 		if csr, err := x509.ParseCertificateRequest(body.DER); err == nil {
-			subject = csr.RawSubject
+			return csr.RawSubject, csr.RawSubjectPublicKeyInfo
 		}
 	case *pkicmp.CertRequests:
 		if len(body.Requests) > 0 {
-			subject = body.Requests[0].Template.Subject
+			return body.Requests[0].Template.Subject, body.Requests[0].Template.PublicKey
 		}
 	}
+	return nil, nil
+}
+
+func (x *Exchange) commonName() string {
+	subject, _ := requested(x.Request.Body)
 	return strings.Join(subject.Values("CN"), ",")
 }
 
