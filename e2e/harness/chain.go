@@ -18,7 +18,7 @@ import (
 	"github.com/cmp-issuer/cmp-issuer/e2e/testca"
 )
 
-var oidNameConstraints = asn1.ObjectIdentifier{2, 5, 29, 30}
+var oidSubjectAltName, oidNameConstraints = asn1.ObjectIdentifier{2, 5, 29, 17}, asn1.ObjectIdentifier{2, 5, 29, 30}
 
 // delivery is a certificate as a workload gets it, with what was asked for.
 type delivery struct {
@@ -92,7 +92,7 @@ func anchorOf(chain, anchors []*x509.Certificate, usages []x509.ExtKeyUsage) (*x
 		before := len(failures)
 		for _, usage := range usages {
 			options.KeyUsages = []x509.ExtKeyUsage{usage}
-			if _, err := withoutDirectoryConstraints(chain[0]).Verify(options); err != nil {
+			if _, err := withAnyKindOfName(chain[0]).Verify(options); err != nil {
 				failures = append(failures, fmt.Errorf("%s, for %v: %w", anchor.Subject, usage, err))
 			}
 		}
@@ -106,15 +106,18 @@ func anchorOf(chain, anchors []*x509.Certificate, usages []x509.ExtKeyUsage) (*x
 func poolOf(certificates ...*x509.Certificate) *x509.CertPool {
 	pool := x509.NewCertPool()
 	for _, certificate := range certificates {
-		pool.AddCert(withoutDirectoryConstraints(certificate))
+		pool.AddCert(withAnyKindOfName(certificate))
 	}
 	return pool
 }
 
-// withoutDirectoryConstraints keeps crypto/x509 from refusing a certificate for constraints of a kind that it does not check.
-func withoutDirectoryConstraints(certificate *x509.Certificate) *x509.Certificate {
+// withAnyKindOfName keeps crypto/x509 from refusing a certificate for a name or a constraint
+// of a kind that it does not know, such as an otherName or a directoryName.
+func withAnyKindOfName(certificate *x509.Certificate) *x509.Certificate {
 	relaxed := *certificate
-	relaxed.UnhandledCriticalExtensions = slices.DeleteFunc(slices.Clone(certificate.UnhandledCriticalExtensions), oidNameConstraints.Equal)
+	relaxed.UnhandledCriticalExtensions = slices.DeleteFunc(slices.Clone(certificate.UnhandledCriticalExtensions), func(id asn1.ObjectIdentifier) bool {
+		return id.Equal(oidSubjectAltName) || id.Equal(oidNameConstraints)
+	})
 	return &relaxed
 }
 
