@@ -155,6 +155,15 @@ func TestKubeletSignersAreGrantedOnlyOnRequest(t *testing.T) {
 	}
 }
 
+func TestApprovalCanBeLimitedToNamespacedIssuers(t *testing.T) {
+	for values, cluster := range map[string]bool{"": true, "certManager: {approve: namespaced}": false} {
+		role := renderUsual(t, values)["ClusterRole/cmp-issuer-approver"]
+		if !strings.Contains(role, "cmpissuers.") || strings.Contains(role, "cmpclusterissuers.") != cluster {
+			t.Errorf("%q gives %s", values, role)
+		}
+	}
+}
+
 func TestControllerPod(t *testing.T) {
 	pod := renderUsual(t, everything).pod(t, "controller")
 	container := pod.Containers[0]
@@ -191,6 +200,8 @@ func TestMistakenValuesAreRefused(t *testing.T) {
 		"credentialNamespaces: [Apps]":                               "credentialNamespaces",
 		"credentialNamespace: [apps]":                                "credentialNamespace",
 		"credentialAccess: {namespaceSelector: {tier: apps}}":        "namespaceSelector",
+		"namespacedIssuers: {blockedNetworks: [loopback]}":           "blockedNetworks",
+		"namespacedIssuers: {allowedHosts: ['https://ca']}":          "allowedHosts",
 		"controller: {workers: 0}":                                   "workers",
 		"image: {digest: abc}":                                       "digest",
 		"webhook: {hostNetwork: true}":                               "set webhook.port",

@@ -3,6 +3,7 @@
 package validation
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,6 +17,20 @@ import (
 // Issuer lists every problem of the issuer's spec, each with its fix. When it lists none,
 // spec.Effective() is complete and every value in it parses.
 func Issuer(issuer v1alpha1.Issuer) field.ErrorList {
+	encoded, _ := json.Marshal(issuer.GetSpec())
+	if errs := SpecSize(issuer.IssuerKind(), encoded); len(errs) > 0 {
+		return errs
+	}
+	errs := specProblems(issuer)
+	if mistyped := issuer.GetSpec().Mistyped; mistyped != nil {
+		path := strings.TrimSuffix("spec."+mistyped.Path, ".")
+		errs = slices.DeleteFunc(errs, func(err *field.Error) bool { return err.Field == path || strings.HasPrefix(err.Field, path+".") })
+		errs = append(errs, field.TypeInvalid(field.NewPath(path), field.OmitValueType{}, "write "+mistyped.Wanted))
+	}
+	return errs
+}
+
+func specProblems(issuer v1alpha1.Issuer) field.ErrorList {
 	spec, path := issuer.GetSpec().Effective(), field.NewPath("spec")
 	return slices.Concat(
 		endpoint(path.Child("endpoint"), spec),

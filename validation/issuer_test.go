@@ -1,6 +1,7 @@
 package validation_test
 
 import (
+	"encoding/json"
 	"reflect"
 	"slices"
 	"strings"
@@ -31,7 +32,7 @@ func edited(t *testing.T, kind, edit string) v1alpha1.Issuer {
 		t.Fatal(err)
 	}
 	issuer := v1alpha1.NewIssuer(kind)
-	if err := yaml.UnmarshalStrict(spec, issuer.GetSpec()); err != nil {
+	if err := json.Unmarshal(spec, issuer.GetSpec()); err != nil {
 		t.Fatal(err)
 	}
 	return issuer
@@ -149,6 +150,11 @@ func TestEachMistakeIsNamedOnceWithItsFix(t *testing.T) {
 		{`policy: {allow: [{subject: ["O=a,OU=b"]}]}`, "policy.allow[0].subject[0]", "its own entry"},
 		{`policy: {allow: [{subject: ["OU=team-*"]}]}`, "policy.allow[0].subject[0]", "in full"},
 		{`policy: {allow: [{subject: ["Example"]}]}`, "policy.allow[0].subject[0]", "O=Example"},
+		{`protocol: {p10crResponseCertReqId: 99999999999}`, "protocol.p10crResponseCertReqId", "whole number"},
+		{`endpoint: {timeout: 30}`, "endpoint.timeout", "with its unit"},
+		{`policy: {allowCA: "no"}`, "policy.allowCA", "true or false"},
+		{`policy: {allow: [{dnsNames: a.example}]}`, "policy.allow.dnsNames", "a list"},
+		{`policy: {allow: [` + strings.Repeat("{},", 2001) + `]}`, "policy.allow", "may have 2000"},
 		{`policy: {allowedExtensions: [keyUsage]}`, "policy.allowedExtensions[0]", "with dots"},
 		{`policy: {certProfiles: [""]}`, "policy.certProfiles[0]", "give the name"},
 		{`policy: {certProfiles: [` + strings.Repeat("a,", 1<<16) + `]}`, "policy", "may have 262144"},
@@ -228,5 +234,12 @@ func TestTLSVersionsAsPeopleWriteThem(t *testing.T) {
 func TestLongTimeoutIsCapped(t *testing.T) {
 	if got := edited(t, v1alpha1.IssuerKind, `endpoint: {timeout: 8760h}`).GetSpec().Effective().Endpoint.Timeout; got != "10m" {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestPaddingCannotMakeAnIssuerLarge(t *testing.T) {
+	errs := validation.Issuer(edited(t, v1alpha1.IssuerKind, `endpoint: {url: "https://ca/`+strings.Repeat(" ", 16<<10)+`"}`))
+	if len(errs) != 1 || !strings.Contains(errs[0].Detail, "a CMPIssuer may have 16384") {
+		t.Errorf("got %v", errs)
 	}
 }

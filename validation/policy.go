@@ -2,7 +2,6 @@ package validation
 
 import (
 	"crypto/x509"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -17,15 +16,9 @@ import (
 	"github.com/cmp-issuer/cmp-issuer/validation/pattern"
 )
 
-// maxPolicySize bounds spec.policy, as JSON. Every issuer is cached and every request is checked
-// against the rules, so a tenant's issuer gets far less than an administrator's.
-var maxPolicySize = map[string]int{v1alpha1.IssuerKind: 4 << 10, v1alpha1.ClusterIssuerKind: 256 << 10}
-
 func policy(path *field.Path, p *v1alpha1.Policy, kind string) field.ErrorList {
-	if encoded, _ := json.Marshal(p); len(encoded) > maxPolicySize[kind] {
-		return field.ErrorList{field.Forbidden(path, fmt.Sprintf(
-			"takes %d bytes, and a %s may have %d: cover more names with each pattern, using *, ** and {namespace}",
-			len(encoded), kind, maxPolicySize[kind]))}
+	if errs := policySize(path, p, kind); len(errs) > 0 {
+		return errs
 	}
 	errs := oneOf(path.Child("grantedModifications"), p.GrantedModifications, v1alpha1.ModificationsReject, v1alpha1.ModificationsAccept)
 	if p.Allow != nil && len(p.Allow) == 0 {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"slices"
 
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
@@ -22,29 +21,36 @@ import (
 	"github.com/cmp-issuer/cmp-issuer/webhooks/access"
 )
 
-// reviewCertificate applies the issuer's rotation window and warns of trouble ahead. It never
-// refuses: failurePolicy covers only a call that fails, not an error in the answer.
+// maxCertificateSize leaves room for the largest annotations. A Certificate reaches a mutating
+// webhook before anything has bounded its lists, and those grow manyfold when decoded.
+const maxCertificateSize = 512 << 10
+
+// reviewCertificate refuses what the issuer's policy would, applies its rotation window and warns of
+// trouble ahead. It fails open, since failurePolicy covers only a call that fails.
 func (r *reviewer) reviewCertificate(ctx context.Context, request admission.Request) admission.Response {
-	response := r.amendCertificate(ctx, request)
-	if !response.Allowed {
-		ctrl.LoggerFrom(ctx).Info("Admitting a Certificate unreviewed", "cause", response.Result.Message)
+	response, err := r.judgeCertificate(ctx, request)
+	if err != nil {
+		ctrl.LoggerFrom(ctx).Info("Admitting a Certificate unreviewed", "cause", pkicmp.Plain(err.Error(), 300))
 		return admission.Allowed("")
 	}
 	return response
 }
 
-func (r *reviewer) amendCertificate(ctx context.Context, request admission.Request) admission.Response {
+func (r *reviewer) judgeCertificate(ctx context.Context, request admission.Request) (admission.Response, error) {
+	if max(len(request.Object.Raw), len(request.OldObject.Raw)) > maxCertificateSize {
+		return admission.Response{}, fmt.Errorf("it is larger than %d bytes", maxCertificateSize)
+	}
 	var certificate, stored cmapi.Certificate // stored stays empty on create
 	err := json.Unmarshal(request.Object.Raw, &certificate)
 	if err == nil && request.Operation == admissionv1.Update {
 		err = json.Unmarshal(request.OldObject.Raw, &stored)
 	}
 	if err != nil {
-		return admission.Errored(http.StatusBadRequest, err)
+		return admission.Response{}, err
 	}
 	issuer, warnings, err := r.issuerOf(ctx, &certificate)
 	if err != nil {
-		return admission.Errored(http.StatusInternalServerError, err)
+		return admission.Response{}, err
 	}
 
 	amended := certificate.DeepCopy()
@@ -54,13 +60,26 @@ func (r *reviewer) amendCertificate(ctx context.Context, request admission.Reque
 		if waiting := ref.Group == v1alpha1.Group && ref == stored.Spec.IssuerRef; !waiting || certificate.Spec.RenewBefore != nil {
 			applyWindow(amended, nil, "")
 		}
-		return patched(request, &certificate, amended).WithWarnings(warnings...)
+		return patched(request.Object.Raw, &certificate, amended, warnings...)
 	}
+
+	problems, err := r.checkPolicy(ctx, issuer, &certificate)
+	if err != nil {
+		return admission.Response{}, err
+	}
+	if len(problems) > 0 && !asksTheSame(&stored, &certificate) {
+		return refused(request, problems), nil
+	}
+	for _, problem := range problems {
+		warnings = append(warnings, problem.Field+": this Certificate will not be issued or renewed: "+problem.Detail)
+	}
+
 	spec := issuer.GetSpec().Effective()
 	// With generateName there is no name yet.
 	applyWindow(amended, spec.Rotation.Window, certificate.Namespace+"/"+cmp.Or(certificate.Name, string(request.UID)))
-	return patched(request, &certificate, amended).WithWarnings(slices.Concat(
+	return patched(request.Object.Raw, &certificate, amended, slices.Concat(warnings,
 		r.keyAccessWarning(ctx, issuer, &spec.Protocol, certificate.Namespace),
+		profileWarning(spec, &certificate),
 		changedNamesWarning(&spec.Protocol, &stored, &certificate),
 		durationWarning(&spec.Protocol, &stored, &certificate))...)
 }
@@ -144,7 +163,7 @@ func durationWarning(protocol *v1alpha1.Protocol, stored, edited *cmapi.Certific
 	switch {
 	case protocol.Renewal == v1alpha1.OperationP10CR || firstByP10CR:
 		return []string{"spec.duration: P10CR cannot carry it, so the CA chooses the lifetime: " +
-			"remove this field, or use an issuer with IR or CR, KUR and requestedValidity: Duration"}
+			"remove this field, or use an issuer that enrolls and renews by IR, CR or KUR, with requestedValidity: Duration"}
 	case protocol.RequestedValidity != v1alpha1.ValidityDuration:
 		return []string{"spec.duration: this issuer does not send it, so the CA chooses the lifetime: " +
 			"remove this field, or set the issuer's spec.protocol.requestedValidity to Duration"}

@@ -3,15 +3,10 @@ package webhooks
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -20,30 +15,8 @@ import (
 	"github.com/cmp-issuer/cmp-issuer/webhooks/access"
 )
 
-const concurrentReviews = 16
-
-// checkAuthor keeps anyone from having the operator use a Secret that they could not read themselves.
-func (r *reviewer) checkAuthor(ctx context.Context, author authenticationv1.UserInfo, issuer v1alpha1.Issuer) (field.ErrorList, error) {
-	home := v1alpha1.SecretNamespace(issuer, r.policy.Controller.Namespace)
-	closed, err := r.closedTo(ctx, author, append([]string{home}, access.RequestedBy(issuer)...))
-	if err != nil {
-		return nil, err
-	}
-	var errs field.ErrorList
-	who := pkicmp.Quote(author.Username)
-	if i := slices.Index(closed, home); i >= 0 {
-		closed = slices.Delete(closed, i, i+1)
-		errs = append(errs, field.Forbidden(field.NewPath("spec"), fmt.Sprintf(
-			"%s may not get Secrets in namespace %s, where this issuer's credentials live: ask for that permission, or have someone who holds it make this change",
-			who, home)))
-	}
-	if len(closed) > 0 {
-		errs = append(errs, field.Forbidden(field.NewPath("spec", "credentialNamespaces"), fmt.Sprintf(
-			"%s may not get Secrets in %s: list only namespaces where you may, or have someone who may make this change",
-			who, describeNamespaces(closed))))
-	}
-	return errs, nil
-}
+// maxAccessReviews bounds what one admission request costs the API server.
+const maxAccessReviews = 10
 
 // accessWarnings says where the issuer will lack the binding that it asks for.
 func (r *reviewer) accessWarnings(ctx context.Context, issuer v1alpha1.Issuer) ([]string, error) {
@@ -79,56 +52,25 @@ func (r *reviewer) mayBind(ctx context.Context, name string) (bool, error) {
 	return r.policy.MayBind(namespace), err
 }
 
+// closedToController returns those of the first few namespaces in which the controller may not get
+// Secrets. The webhook cannot tell who calls it, so it asks about no other account.
 func (r *reviewer) closedToController(ctx context.Context, namespaces []string) ([]string, error) {
 	account := r.policy.Controller
-	return r.closedTo(ctx, authenticationv1.UserInfo{
-		Username: serviceaccount.MakeUsername(account.Namespace, account.Name),
-		Groups:   serviceaccount.MakeGroupNames(account.Namespace),
-	}, namespaces)
-}
-
-// closedTo returns, sorted, those of the namespaces in which the user may not get Secrets.
-func (r *reviewer) closedTo(ctx context.Context, user authenticationv1.UserInfo, namespaces []string) ([]string, error) {
-	namespaces = slices.Compact(slices.Sorted(slices.Values(namespaces)))
-	// Long lists mostly come from administrators, for whom one question settles it.
-	if len(namespaces) > 1 {
-		if everywhere, err := r.mayGetSecrets(ctx, user, metav1.NamespaceAll); everywhere || err != nil {
-			return nil, err
-		}
-	}
-	allowed := make([]bool, len(namespaces))
-	reviews, ctx := errgroup.WithContext(ctx)
-	reviews.SetLimit(concurrentReviews)
-	for i, namespace := range namespaces {
-		reviews.Go(func() (err error) {
-			allowed[i], err = r.mayGetSecrets(ctx, user, namespace)
-			return err
-		})
-	}
-	if err := reviews.Wait(); err != nil {
-		return nil, err
-	}
 	var closed []string
-	for i, namespace := range namespaces {
-		if !allowed[i] {
+	for _, namespace := range namespaces[:min(len(namespaces), maxAccessReviews)] {
+		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+			User:               serviceaccount.MakeUsername(account.Namespace, account.Name),
+			Groups:             serviceaccount.MakeGroupNames(account.Namespace),
+			ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "get", Version: "v1", Resource: "secrets", Namespace: namespace},
+		}}
+		if err := r.client.Create(ctx, review); err != nil {
+			return nil, fmt.Errorf("asking the API server where the controller may get Secrets: %w", err)
+		}
+		if !review.Status.Allowed {
 			closed = append(closed, namespace)
 		}
 	}
 	return closed, nil
-}
-
-func (r *reviewer) mayGetSecrets(ctx context.Context, user authenticationv1.UserInfo, namespace string) (bool, error) {
-	review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-		User: user.Username, UID: user.UID, Groups: user.Groups, Extra: map[string]authorizationv1.ExtraValue{},
-		ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "get", Version: "v1", Resource: "secrets", Namespace: namespace},
-	}}
-	for key, values := range user.Extra {
-		review.Spec.Extra[key] = authorizationv1.ExtraValue(values)
-	}
-	if err := r.client.Create(ctx, review); err != nil {
-		return false, fmt.Errorf("asking the API server who may get Secrets: %w", err)
-	}
-	return review.Status.Allowed, nil
 }
 
 func describeNamespaces(names []string) string {

@@ -22,7 +22,7 @@ import (
 // +kubebuilder:webhook:name=certificates.cmp-issuer.io,path=/review-certificate,mutating=true,failurePolicy=ignore,groups=cert-manager.io,versions=v1,resources=certificates,verbs=create;update,sideEffects=None,admissionReviewVersions=v1
 
 // +kubebuilder:rbac:groups=cmp-issuer.io,resources=cmpissuers;cmpclusterissuers,verbs=get;list;watch
-// +kubebuilder:rbac:groups="",resources=namespaces,verbs=list;watch
+// +kubebuilder:rbac:groups="",resources=namespaces,verbs=get;list;watch
 // +kubebuilder:rbac:groups=authorization.k8s.io,resources=subjectaccessreviews,verbs=create
 // +kubebuilder:rbac:groups=authentication.k8s.io,resources=tokenreviews,verbs=create
 
@@ -34,7 +34,7 @@ import (
 // longestReview is the most that an API server waits for a webhook.
 const longestReview = 30 * time.Second
 
-// reviewer answers admission requests.
+// reviewer reviews admission requests.
 type reviewer struct {
 	client client.Client // reads from the cache
 	live   client.Reader
@@ -44,19 +44,20 @@ type reviewer struct {
 // Register adds the admission webhooks to the manager's server. The context ends when the process
 // is told to stop, which should be a while before the manager does.
 func Register(ctx context.Context, manager ctrl.Manager, policy *access.Policy) error {
-	// Every replica answers requests, so each fills these caches before it is ready.
+	// Every replica serves requests, so each fills these caches before it is ready.
 	for _, kind := range []client.Object{&v1alpha1.CMPIssuer{}, &v1alpha1.CMPClusterIssuer{}, access.Namespace()} {
 		if _, err := manager.GetCache().GetInformer(ctx, kind); err != nil {
 			return err
 		}
 	}
 	r := &reviewer{client: manager.GetClient(), live: manager.GetAPIReader(), policy: policy}
+	large := make(largeReviews, maxLargeReviews)
 	for path, handler := range map[string]admission.HandlerFunc{
-		"/default-issuer":     r.defaultIssuer,
+		"/default-issuer":     defaultIssuer,
 		"/validate-issuer":    r.validateIssuer,
 		"/review-certificate": r.reviewCertificate,
 	} {
-		manager.GetWebhookServer().Register(path, hangUpAfter(ctx, &admission.Webhook{Handler: handler}))
+		manager.GetWebhookServer().Register(path, hangUpAfter(ctx, large.limit(&admission.Webhook{Handler: handler})))
 	}
 	return nil
 }

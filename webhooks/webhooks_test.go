@@ -1,11 +1,14 @@
 package webhooks
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"net/http"
 	"net/http/httptest"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 )
 
 func TestConnectionsAreKeptOnlyUntilToldToStop(t *testing.T) {
@@ -40,4 +43,21 @@ func TestReviewUnderWayOutlivesTheManager(t *testing.T) {
 	if err != nil {
 		t.Error(err)
 	}
+}
+
+func TestSmallReviewsPassLargeOnes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var entered atomic.Int32
+		handler := make(largeReviews, maxLargeReviews).limit(http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
+			entered.Add(1)
+			<-request.Context().Done()
+		}))
+		for _, size := range []int{1 << 20, 1 << 20, 1 << 20, 1 << 20, 1 << 10} {
+			go handler.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/", bytes.NewReader(make([]byte, size))))
+			synctest.Wait()
+		}
+		if got := entered.Load(); got != maxLargeReviews+1 {
+			t.Errorf("%d reviews are under way", got)
+		}
+	})
 }

@@ -41,6 +41,9 @@ type IssuerSpec struct {
 	// +optional
 	// +listType=atomic
 	CredentialNamespaces []string `json:"credentialNamespaces,omitempty"`
+
+	// Mistyped is set by decoding, and makes the spec invalid.
+	Mistyped *MistypedField `json:"-"`
 }
 
 // Endpoint is where the CA listens.

@@ -29,8 +29,16 @@ certManager:
   # that this account made.
   namespace: cert-manager
   serviceAccountName: cert-manager
-  # Let cert-manager approve every request to our issuers. Turn it off under approver-policy.
+  # Let cert-manager approve every request to our issuers. Under approver-policy set it to false, or
+  # to "namespaced", which leaves only CMPClusterIssuers to approver-policy.
   approve: true
+
+# Where a tenant's CMPIssuer can make the controller connect. CMPClusterIssuers have no limits.
+namespacedIssuers:
+  # Checked when dialing. These are the loopback, link-local and unspecified addresses.
+  blockedNetworks: [127.0.0.0/8, "::1/128", 169.254.0.0/16, "fe80::/10", 0.0.0.0/8, "::/128"]
+  # The only hosts that a URL may name: names, patterns like *.pki.example.com, or networks. Empty: any.
+  allowedHosts: []
 
 # Namespaces whose Secrets the controller may read, besides the release's own and those that
 # issuers ask for.
@@ -104,7 +112,7 @@ controller:
   hostAliases: []
 
 webhook:
-  # Every replica answers. While none does, issuers cannot be created or changed.
+  # Every replica serves requests. While none does, issuers cannot be created or changed.
   replicas: 1
   # GKE's private clusters let the API server reach this port by default.
   port: 10250

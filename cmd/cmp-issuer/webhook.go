@@ -14,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"github.com/cmp-issuer/cmp-issuer/webhooks"
@@ -40,7 +39,7 @@ func webhookCommand() *cobra.Command {
 	flags := command.Flags()
 	o.addFlags(flags)
 	flags.StringVar(&o.listenAddress, "listen-address", ":10250", "host:port for admission requests")
-	flags.DurationVar(&o.shutdownDelay, "shutdown-delay", 0, "how long to keep answering after SIGTERM, while the Service drops this pod")
+	flags.DurationVar(&o.shutdownDelay, "shutdown-delay", 0, "how long to keep serving after SIGTERM, while the Service drops this pod")
 	// Not a slice flag, so that a later one replaces the list.
 	flags.Func("dns-names", "comma-separated names for the serving certificate", func(names string) error {
 		o.serving.DNSNames = strings.Split(names, ",")
@@ -70,7 +69,7 @@ func (o *webhookOptions) run(ctx context.Context) (err error) {
 
 	manager, err := o.newManager(ctrl.Options{
 		WebhookServer: webhook.NewServer(webhook.Options{Host: host, Port: address.Port, TLSOpts: []func(*tls.Config){o.serving.Configure}}),
-		Cache:         cache.Options{ByObject: o.policy.CacheLimits(), DefaultTransform: cache.TransformStripManagedFields()},
+		Cache:         webhooks.Cache(&o.policy),
 	})
 	if err != nil {
 		return err

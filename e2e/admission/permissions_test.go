@@ -1,8 +1,15 @@
 package admission
 
 import (
+	"fmt"
+	"slices"
+	"strings"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 	"github.com/cmp-issuer/cmp-issuer/e2e/sandbox"
 )
 
@@ -73,11 +80,60 @@ func TestAuthorOfAClusterIssuerIsCheckedInEveryNamespace(t *testing.T) {
 	grant(t, user, reader, open, "get", "secrets")
 
 	lister := clusterIssuer(open, closed)
-	apply(t, lister.String(), "--as", user).refused(
-		"in namespace "+sandbox.Namespace+", where this issuer's credentials live", "may not get Secrets in namespace "+closed+":")
+	apply(t, lister.String(), "--as", user).refused("in namespace " + sandbox.Namespace + ", where this issuer's credentials live")
 	grant(t, user, reader, sandbox.Namespace, "get", "secrets")
 	apply(t, lister.listing(open).String(), "--as", user).admitted()
-	apply(t, lister.String(), "--as", user).refused("spec.credentialNamespaces: Forbidden").without("credentials live")
+	apply(t, lister.String(), "--as", user).refused("spec.credentialNamespaces[1]: ", "may not get Secrets in namespace "+closed+":")
+
+	// The longest list costs the API server the most that its budget for CEL allows.
+	longest := slices.Repeat([]string{open}, 19)
+	fromConfigMap := func(i issuer) string { return strings.Replace(i.String(), "caSecretRef", "caConfigMapRef", 1) }
+	apply(t, fromConfigMap(lister.listing(append(longest, open)...)), "--as", user).admitted()
+	apply(t, lister.listing(append(longest, closed)...).String(), "--as", user).refused("spec.credentialNamespaces[19]: ")
+	apply(t, lister.listing(append(longest, open, closed)...).String(), "--as", user).refused("may list more than 20")
+	apply(t, lister.listing(slices.Repeat(longest, 100)...).String()).admitted()
+}
+
+func TestAuthorMustBeAbleToReadAConfigMapThatTheyName(t *testing.T) {
+	t.Parallel()
+	user, own := newName(), issuer{namespace: newNamespace(t)}
+	kubectl(t, "create", "clusterrole", user, "--verb=get,create", "--resource=cmpissuers,secrets").admitted()
+	grant(t, user, user, own.namespace, "create", "cmpissuers")
+	forTLS := own
+	forTLS.spec = "transport: {tls: {caConfigMapRef: {name: roots}, maxVersion: 1.2}}"
+	for _, manifest := range []string{strings.Replace(own.String(), "caSecretRef", "caConfigMapRef", 1), forTLS.String()} {
+		apply(t, manifest, "--as", user, "--dry-run=server").refused("may not get ConfigMaps in namespace " + own.namespace)
+		apply(t, manifest, "--server-side").admitted()
+		kubectl(t, "delete", "cmpissuer", "ca", "--namespace", own.namespace).admitted()
+	}
+	apply(t, own.String(), "--as", user).admitted()
+	eventually(t, func() error { return canI(t, controllerAccount, own.namespace, "get", "configmaps").check(true) })
+	canI(t, controllerAccount, own.namespace, "list", "configmaps").refused("no")
+}
+
+func TestOnlyTheControllerWritesATransaction(t *testing.T) {
+	t.Parallel()
+	own, secrets := issuer{namespace: newNamespace(t)}.withCA(t)
+	web := certificate{namespace: own.namespace, issuerRef: own.ref()}
+	apply(t, secrets+own.String()+"---"+web.String()).admitted()
+	web.awaitIssued(t)
+	grant(t, "namespace-owner", "cluster-admin", own.namespace, "create", "cmptransactions")
+	owner, err := client.New(box.Impersonate("namespace-owner"), client.Options{})
+	must(t, err)
+	var transactions v1alpha1.CMPTransactionList
+	must(t, owner.List(t.Context(), &transactions, client.InNamespace(own.namespace)))
+	stored := &transactions.Items[0]
+
+	forged, rewound := stored.DeepCopy(), stored.DeepCopy()
+	forged.ObjectMeta = metav1.ObjectMeta{Namespace: own.namespace, Name: "forged"}
+	rewound.Status.Phase = v1alpha1.PhasePolling
+	for _, err := range []error{owner.Create(t.Context(), forged), owner.Update(t.Context(), rewound)} {
+		if !strings.Contains(fmt.Sprint(err), "only cmp-issuer's controller may") {
+			t.Errorf("got %v", err)
+		}
+	}
+	kubectl(t, "annotate", "cmptransaction", stored.Name, "note=a", "--as=namespace-owner", "--namespace", own.namespace).admitted()
+	must(t, owner.Delete(t.Context(), stored))
 }
 
 func TestControllersAccount(t *testing.T) {

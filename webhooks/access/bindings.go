@@ -152,7 +152,7 @@ func (r *reconciler) wanted(ctx context.Context, name string) (bool, error) {
 		return true, nil
 	}
 	for _, issuers := range []client.ObjectList{&v1alpha1.CMPIssuerList{}, &v1alpha1.CMPClusterIssuerList{}} {
-		err := r.client.List(ctx, issuers, client.MatchingFields{byRequestedNamespace: name}, client.UnsafeDisableDeepCopy)
+		err := r.client.List(ctx, issuers, client.MatchingFields{byRequestedNamespace: name}, client.Limit(1))
 		if err != nil || meta.LenList(issuers) > 0 {
 			return err == nil, err
 		}

@@ -51,6 +51,17 @@ namespace: {{ (first .).Release.Namespace | quote }}
 {{- end }}
 {{- end }}
 
+{{/* Enforces one of this release's admission policies. Takes (list $ SUFFIX). */}}
+{{- define "cmp-issuer.enforce" -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  {{- include "cmp-issuer.clusterMetadata" . | nindent 2 }}
+spec:
+  policyName: {{ include "cmp-issuer.fullname" (first .) }}-{{ last . }}
+  validationActions: [Deny]
+{{- end }}
+
 {{/* Binds a role of this release to one of its accounts. Takes (list $ KIND ROLE ACCOUNT). */}}
 {{- define "cmp-issuer.grant" -}}
 {{- $fullname := include "cmp-issuer.fullname" (first .) -}}

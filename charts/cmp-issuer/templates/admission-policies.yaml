@@ -80,11 +80,5 @@ spec:
 {{- end }}
 {{- range $policies }}
 ---
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  {{- include "cmp-issuer.clusterMetadata" (list $ .) | nindent 2 }}
-spec:
-  policyName: {{ $fullname }}-{{ . }}
-  validationActions: [Deny]
+{{ include "cmp-issuer.enforce" (list $ .) }}
 {{- end }}

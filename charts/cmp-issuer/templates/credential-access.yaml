@@ -5,7 +5,7 @@ metadata:
   {{- include "cmp-issuer.clusterMetadata" (list . "credential-reader") | nindent 2 }}
 rules:
   - apiGroups: [""]
-    resources: [secrets]
+    resources: [secrets, configmaps]
     verbs: [get]
 {{- range concat (list .Release.Namespace) (ternary list .Values.credentialNamespaces $managed) | uniq }}
 ---

@@ -6,7 +6,11 @@ metadata:
 rules:
   - apiGroups: [cert-manager.io]
     resources: [signers]
-    resourceNames: [cmpissuers.cmp-issuer.io/*, cmpclusterissuers.cmp-issuer.io/*]
+    resourceNames:
+      - cmpissuers.cmp-issuer.io/*
+      {{- if ne (toString .Values.certManager.approve) "namespaced" }}
+      - cmpclusterissuers.cmp-issuer.io/*
+      {{- end }}
     verbs: [approve]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
