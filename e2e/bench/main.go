@@ -26,10 +26,12 @@ var scenarios = []scenario{
 	{"idle", "One request on an idle system", idleLatency},
 	{"hung", "Beside a hung CA", besideHungCA},
 	{"fleet", "500 namespaces with an issuer each", fleet},
+	{"queue", "Behind another namespace's queue", behindQueue},
+	{"tenant", "Beside a tenant who does everything at once", besideTenant},
 }
 
 var (
-	only     = flag.String("only", "", "comma-separated scenarios to run: floor, operations, variants, idle, hung, fleet")
+	only     = flag.String("only", "", "comma-separated scenarios to run: floor, operations, variants, idle, hung, fleet, queue, tenant")
 	requests = flag.Int("n", 1000, "requests in a batch")
 	rounds   = flag.Int("rounds", 5, "pairs of batches in each comparison")
 	profiles = flag.String("profiles", "", "a folder for a CPU profile of the controller in each batch")

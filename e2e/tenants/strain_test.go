@@ -1,0 +1,63 @@
+package tenants
+
+import (
+	"context"
+	"testing"
+
+	"github.com/cmp-issuer/cmp-issuer/e2e/sandbox"
+	"github.com/cmp-issuer/cmp-issuer/e2e/tenants/strain"
+)
+
+// newScene has a fifth of the benchmark's objects, to keep the suite short.
+func newScene(t *testing.T) *strain.Scene {
+	scene, err := strain.NewScene(t.Context(), &cluster)
+	must(t, err)
+	scene.Divisor = 5
+	t.Cleanup(func() {
+		defer scene.Close()
+		must(t, scene.Clear(context.WithoutCancel(t.Context())))
+	})
+	return scene
+}
+
+func wantBystandersServed(t *testing.T, scene *strain.Scene) {
+	t.Helper()
+	for _, bystander := range []*strain.Party{scene.Neighbor, scene.Sharer} {
+		took, err := bystander.TimeRequest(t.Context())
+		must(t, err)
+		t.Logf("%s waited %s", bystander.Namespace, took)
+	}
+	memory, err := strain.PeakMemory(t.Context(), &cluster)
+	must(t, err)
+	for _, process := range memory {
+		if t.Logf("the %s peaked at %d MiB", process.Component, process.Peak>>20); process.Peak > process.Limit/2 {
+			t.Errorf("the %s took over half of its limit of %d MiB", process.Component, process.Limit>>20)
+		}
+	}
+}
+
+func TestEachStrainLeavesBystandersServed(t *testing.T) {
+	withoutCertManager(t)
+	scene := newScene(t)
+	for _, act := range strain.Acts {
+		t.Run(act.Name, func(t *testing.T) {
+			must(t, act.Do(t.Context(), scene.Tenant))
+			wantBystandersServed(t, scene)
+			must(t, scene.Clear(t.Context()))
+		})
+	}
+}
+
+func TestAllStrainsAtOnceLeaveBystandersServed(t *testing.T) {
+	withoutCertManager(t)
+	restartController(t)
+	scene := newScene(t)
+	must(t, scene.DoAll(t.Context()))
+	wantBystandersServed(t, scene)
+
+	// Both must also start amid it all, where the API server cannot stream its lists.
+	withoutStreaming := sandbox.WithEnv("KUBE_FEATURE_WatchListClient=false")
+	restartController(t, withoutStreaming)
+	must(t, cluster.Webhook.Restart(t.Context(), withoutStreaming))
+	wantBystandersServed(t, scene)
+}
