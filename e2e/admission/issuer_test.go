@@ -132,6 +132,32 @@ func TestIssuerThatBypassedAdmission(t *testing.T) {
 	kubectl(t, "delete", "cmpissuer", "ca", "--cascade=foreground", "--namespace", bad.namespace).admitted()
 }
 
+// An earlier release admitted such a number, and no client could list issuers afterwards.
+func TestStoredNumberBeyondItsTypeStopsNoOtherIssuer(t *testing.T) {
+	const bound = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/protocol/properties/p10crResponseCertReqId/maximum"
+	setBound := func(value string) {
+		kubectl(t, "patch", "crd", "cmpissuers.cmp-issuer.io", "--type=json", "--patch", `[{"op": "replace", "path": "`+bound+`", "value": `+value+`}]`).admitted()
+	}
+	bad := issuer{namespace: newNamespace(t), protocol: "p10crResponseCertReqId: 99999999999"}
+	setBound("99999999999")
+	selectIssuers(t, `{"matchLabels": {"matches": "nothing"}}`)
+	eventually(t, func() error { return apply(t, bad.String()).check(true) })
+	selectIssuers(t, "null")
+	setBound("2147483647")
+
+	must(t, box.Webhook.Restart(t.Context()))
+	must(t, box.Controller.Restart(t.Context()))
+	sound, secrets := issuer{namespace: newNamespace(t)}.withCA(t)
+	web := certificate{namespace: sound.namespace, issuerRef: sound.ref()}
+	eventually(t, func() error { return apply(t, secrets+sound.String()+"---"+web.String()).check(true) })
+	web.awaitIssued(t)
+	eventually(t, func() error {
+		return kubectl(t, "get", "cmpissuers", "--namespace", bad.namespace, "--output=wide").check(true, "spec.protocol.p10crResponseCertReqId")
+	})
+	bad.protocol = "p10crResponseCertReqId: 0"
+	apply(t, bad.String()).admitted()
+}
+
 // selectIssuers sets the objectSelector of both issuer webhooks.
 func selectIssuers(t *testing.T, selector string) {
 	for kind, webhook := range map[string]string{"mutating": "default", "validating": "validate"} {

@@ -53,6 +53,9 @@ func rows(prefix string, object schema) {
 		}
 		fmt.Printf("| `%s%s` | %s | %s |\n", prefix, name, kind, oneLine(field.Description))
 		rows(prefix+name+".", field)
+		if field.Items != nil && name != "conditions" { // Conditions are Kubernetes' own.
+			rows(prefix+name+"[].", *field.Items.Schema)
+		}
 	}
 }
 
@@ -66,6 +69,8 @@ func typeOf(field schema) string {
 		return strings.Join(values, ", ")
 	case field.Items != nil:
 		return "list of " + typeOf(*field.Items.Schema)
+	case field.Type == "": // It is schemaless only so that a number may stand for its text.
+		return "string"
 	case field.Format == "byte":
 		return "base64"
 	case field.Format == "date-time":
