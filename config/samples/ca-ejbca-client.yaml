@@ -1,4 +1,4 @@
-# EJBCA in client mode. Run against an imitation only; see docs/cas.md.
+# EJBCA in client mode. See docs/cas.md.
 apiVersion: cmp-issuer.io/v1alpha1
 kind: CMPIssuer
 metadata:

@@ -1,4 +1,4 @@
-# Nokia NCM. Run against an imitation only; see docs/cas.md.
+# Nokia NCM. See docs/cas.md.
 apiVersion: cmp-issuer.io/v1alpha1
 kind: CMPIssuer
 metadata:

@@ -1,4 +1,4 @@
-# Vault Enterprise. Run against an imitation only; see docs/cas.md.
+# Vault Enterprise. See docs/cas.md.
 apiVersion: cmp-issuer.io/v1alpha1
 kind: CMPIssuer
 metadata:

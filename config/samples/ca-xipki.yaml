@@ -1,4 +1,4 @@
-# XiPKI's CMP gateway. Run against an imitation only; see docs/cas.md.
+# XiPKI's CMP gateway. See docs/cas.md.
 apiVersion: cmp-issuer.io/v1alpha1
 kind: CMPIssuer
 metadata:
@@ -9,7 +9,7 @@ spec:
   protocol:
     recipient: CN=XiPKI Gateway,O=Example
     initialEnrollment: P10CR
-    renewal: KUR
+    renewal: P10CR
     certProfile: tls
     signatureDigest: SHA256
   protection:
@@ -17,6 +17,7 @@ spec:
       secretRef: {name: cmp-credentials}
   cmpTrust:
     caSecretRef: {name: cmp-trust}
+    signerCertificatesSecretRef: {name: cmp-responder}
   transport:
     tls:
       caSecretRef: {name: cmp-tls}

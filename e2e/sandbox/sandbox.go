@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -32,7 +33,7 @@ type Options struct {
 	Dir string
 	// Chart is a chart folder or archive. It defaults to charts/cmp-issuer.
 	Chart string
-	// Values override the chart's defaults.
+	// Values override the chart's defaults. The sandbox's own change is to leave loopback open to CMPIssuers.
 	Values Values
 	// ControllerArgs are added to the controller's arguments at every start.
 	ControllerArgs []string
@@ -167,10 +168,23 @@ func (s *Sandbox) deploy(ctx context.Context, values Values) error {
 	if s.installed {
 		verb = "upgrade"
 	}
-	err := s.helm(ctx, values, verb, Release, s.options.Chart, "--namespace", Namespace, "--create-namespace",
+	err := s.helm(ctx, withLoopbackOpen(values), verb, Release, s.options.Chart, "--namespace", Namespace, "--create-namespace",
 		"--webhook-url", localhostURL(s.Webhook.webhookAddress))
 	s.installed = s.installed || err == nil
 	return err
+}
+
+// withLoopbackOpen lets a CMPIssuer reach the test CA, unless the values say what is blocked.
+func withLoopbackOpen(values Values) Values {
+	const section = "namespacedIssuers"
+	reach := Values{"blockedNetworks": []string{"169.254.0.0/16", "fe80::/10", "0.0.0.0/8", "::/128"}}
+	if given, ok := values[section].(Values); ok {
+		maps.Copy(reach, given)
+	}
+	opened := Values{}
+	maps.Copy(opened, values)
+	opened[section] = reach
+	return opened
 }
 
 func (s *Sandbox) startChart(ctx context.Context) error {

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
@@ -13,36 +14,38 @@ import (
 	"github.com/cmp-issuer/cmp-issuer/e2e/testca"
 )
 
-// workedIssuer is an issuer of docs/cas.md, with what the page says of it.
-type workedIssuer struct {
+// exampleIssuer is an issuer of docs/cas.md, with what the page says of it.
+type exampleIssuer struct {
 	sample    string
 	imitation testca.Preset
 	// messages are those of an enrollment and a renewal.
 	messages string
-	// afterLoss are the CA's certificates once an answer was lost.
+	// afterLoss are the CA's certificates once a response was lost.
 	afterLoss []testca.State
 }
 
-var workedIssuers = map[string]workedIssuer{
+var exampleIssuers = map[string]exampleIssuer{
 	"EJBCA client mode": {"ca-ejbca-client.yaml", testca.EJBCAClientMode, "p10cr certConf kur certConf", []testca.State{testca.Unconfirmed}},
 	"EJBCA RA mode":     {"ca-ejbca-ra.yaml", testca.EJBCARAMode, "p10cr certConf p10cr certConf", []testca.State{testca.Unconfirmed, testca.Confirmed}},
 	"NCM":               {"ca-ncm.yaml", testca.NCM, "ir certConf kur certConf", []testca.State{testca.Unconfirmed}},
 	"Vault":             {"ca-vault.yaml", testca.Vault, "ir certConf kur certConf", nil},
-	"XiPKI":             {"ca-xipki.yaml", testca.XiPKI, "p10cr genm certConf kur certConf", nil},
+	"XiPKI":             {"ca-xipki.yaml", testca.XiPKI, "p10cr genm certConf p10cr certConf", []testca.State{testca.Unconfirmed, testca.Confirmed}},
+	"Siemens RA":        {"ca-siemens-ra.yaml", testca.SiemensRA, "ir pollReq pollReq certConf kur pollReq pollReq certConf", nil},
+	"Trustpoint":        {"ca-trustpoint.yaml", testca.Trustpoint, "cr certConf cr certConf", nil},
 }
 
 // apply creates the issuer as the page has it, changing only the host.
-func (w workedIssuer) apply(t *testing.T, ns *harness.Namespace) (*harness.CA, *harness.Issuer) {
+func (e exampleIssuer) apply(t *testing.T, ns *harness.Namespace) (*harness.CA, *harness.Issuer) {
 	t.Helper()
-	_, manifest, _ := strings.Cut(contentOf(t, root+"config/samples/"+w.sample), "\n") // The first line is a comment.
+	_, manifest, _ := strings.Cut(contentOf(t, root+"config/samples/"+e.sample), "\n") // The first line is a comment.
 	if !strings.Contains(contentOf(t, root+"docs/cas.md"), "```yaml\n"+manifest+"```") {
-		t.Fatalf("docs/cas.md and %s differ", w.sample)
+		t.Fatalf("docs/cas.md and %s differ", e.sample)
 	}
 	var sample v1alpha1.CMPIssuer
 	ns.Must(yaml.UnmarshalStrict([]byte(manifest), &sample))
 
 	imitation, transport := testca.New(testca.Options{Name: "Example"}), testca.HTTPS
-	imitation.Imitate(w.imitation)
+	imitation.Imitate(e.imitation)
 	if sample.Spec.Transport.TLS.ClientCertificateSecretRef != nil {
 		transport = testca.MutualTLS
 	}
@@ -58,45 +61,51 @@ func (w workedIssuer) apply(t *testing.T, ns *harness.Namespace) (*harness.CA, *
 			*address = parsed.String()
 		}
 	}
+	if responder := ca.Behavior().Responder; responder != nil {
+		ns.Create(&corev1.Secret{ObjectMeta: ns.Meta("cmp-responder"), Data: map[string][]byte{"ca.crt": testca.PEM(responder.Certificate())}})
+	}
 	issuer := ns.NewIssuer(v1alpha1.IssuerKind, ca, func(spec *v1alpha1.IssuerSpec) { *spec = sample.Spec })
 	issuer.Credentials.Name, issuer.Trust.Name, issuer.TLS.Name = "cmp-credentials", "cmp-trust", "cmp-tls"
 	return ca, issuer.Create().WaitReady()
 }
 
-func TestWorkedIssuerEnrollsAndRenewsAtItsImitation(t *testing.T) {
-	if blocks := strings.Count(contentOf(t, root+"docs/cas.md"), "```yaml"); blocks != len(workedIssuers) {
-		t.Errorf("docs/cas.md has %d issuers, and %d are tested", blocks, len(workedIssuers))
+func TestExampleIssuerEnrollsAndRenewsAtItsImitation(t *testing.T) {
+	if samples := glob(t, "config/samples/ca-*.yaml"); len(samples) != len(exampleIssuers) {
+		t.Errorf("there are %d samples, and %d are tested", len(samples), len(exampleIssuers))
 	}
-	harness.Each(t, &cluster, workedIssuers, func(t *testing.T, ns *harness.Namespace, w workedIssuer) {
-		ca, issuer := w.apply(t, ns)
+	if blocks := strings.Count(contentOf(t, root+"docs/cas.md"), "```yaml"); blocks != len(exampleIssuers) {
+		t.Errorf("docs/cas.md has %d issuers, and %d are tested", blocks, len(exampleIssuers))
+	}
+	harness.Each(t, &cluster, exampleIssuers, func(t *testing.T, ns *harness.Namespace, e exampleIssuer) {
+		ca, issuer := e.apply(t, ns)
 		issueAndRenew(issuer, func(c *cmapi.Certificate) { c.Spec.PrivateKey.Size = 384 })
-		ca.WantMessages(w.messages)
+		ca.WantMessages(e.messages)
 		ca.WantCertificates(testca.Confirmed, testca.Confirmed)
 	})
 }
 
-func TestWorkedIssuerLosesAnAnswerAsThePageSays(t *testing.T) {
-	described := map[string]workedIssuer{}
-	for name, w := range workedIssuers {
-		if w.afterLoss != nil {
-			described[name] = w
+func TestExampleIssuerLosesAResponseAsThePageSays(t *testing.T) {
+	described := map[string]exampleIssuer{}
+	for name, e := range exampleIssuers {
+		if e.afterLoss != nil {
+			described[name] = e
 		}
 	}
-	harness.Each(t, &cluster, described, func(t *testing.T, ns *harness.Namespace, w workedIssuer) {
-		ca, issuer := w.apply(t, ns)
+	harness.Each(t, &cluster, described, func(t *testing.T, ns *harness.Namespace, e exampleIssuer) {
+		ca, issuer := e.apply(t, ns)
 		ca.Configure(harness.After(testca.Times(1, (*testca.Exchange).Drop)))
-		if request := issuer.Certificate("web").Request(1); w.afterLoss[len(w.afterLoss)-1].Accepted() {
+		if request := issuer.Certificate("web").Request(1); e.afterLoss[len(e.afterLoss)-1].Accepted() {
 			request.WaitIssued()
 		} else {
-			request.WaitFailed("outcome unknown", ca.WaitMessages(1)[0].TransactionID)
+			request.WaitFailed("OutcomeUnknown", ca.WaitMessages(1)[0].TransactionID)
 		}
-		ca.WantCertificates(w.afterLoss...)
+		ca.WantCertificates(e.afterLoss...)
 	})
 }
 
 func TestNCMsRateLimitFailsNoRequest(t *testing.T) {
 	t.Parallel()
-	ca, issuer := workedIssuers["NCM"].apply(t, cluster.Namespace(t))
+	ca, issuer := exampleIssuers["NCM"].apply(t, cluster.Namespace(t))
 	ca.Configure(func(b *testca.Behavior) { b.RateLimit = 2 })
 	for _, certificate := range []*harness.Certificate{issuer.Certificate("a"), issuer.Certificate("b"), issuer.Certificate("c")} {
 		certificate.WaitRevision(1)
