@@ -46,9 +46,9 @@ func (x *Exchange) authorizeRevocation(target Certificate, known bool) *refusal 
 	case x.Signer == nil:
 		return nil
 	}
-	signer, isOwn := x.ca.Ledger.Certificate(x.Signer)
+	signer, _ := x.ca.Ledger.Certificate(x.Signer)
 	ownKey := x.Signer.Equal(target.Certificate)
-	isRA := slices.ContainsFunc(x.Signer.UnknownExtKeyUsage, oidCMCRA.Equal) || b.ClientsMayRevoke && !(isOwn && signer.enrolled())
+	isRA := slices.ContainsFunc(x.Signer.UnknownExtKeyUsage, oidCMCRA.Equal) || b.ClientsMayRevoke && !signer.enrolled()
 	switch {
 	case ownKey && b.SeparateRenewal && x.HTTP.URL.Path != b.RenewalPath:
 		return refuse(pkicmp.BadRequest, "this alias does not take a certificate's own signature").because(MisplacedRevocation)
