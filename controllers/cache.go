@@ -1,42 +1,79 @@
 package controllers
 
 import (
+	"context"
+	"strings"
+
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	certificatesv1 "k8s.io/api/certificates/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
+	"github.com/cmp-issuer/cmp-issuer/internal/caching"
+	"github.com/cmp-issuer/cmp-issuer/signer"
 )
 
 // Cache keeps in memory only what is still needed: of a finished request, or another issuer's, just its name.
 // Secrets and transactions are never cached.
 func (o *Options) Cache() cache.Options {
-	signingRequests := signingRequests{options: *o}
-	return cache.Options{
-		ReaderFailOnMissingInformer: true,
-		DefaultTransform: func(object any) (any, error) {
-			switch object := object.(type) {
-			case *cmapi.CertificateRequest:
-				if !(certificateRequests{}).isOpen(object) {
-					return &cmapi.CertificateRequest{ObjectMeta: nameOnly(object)}, nil
-				}
-			case *certificatesv1.CertificateSigningRequest:
-				if !signingRequests.isOpen(object) {
-					return &certificatesv1.CertificateSigningRequest{ObjectMeta: nameOnly(object)}, nil
-				}
-			case *cmapi.Certificate:
-				return essentials(object), nil
-			}
-			return cache.TransformStripManagedFields()(object)
-		},
+	return cache.Options{ReaderFailOnMissingInformer: true, DefaultTransform: o.trim, NewInformer: caching.InPages(o.trim)}
+}
+
+func (o *Options) trim(object any) (any, error) {
+	switch object := object.(type) {
+	case *cmapi.CertificateRequest:
+		if !(certificateRequests{}).isOpen(object) {
+			return &cmapi.CertificateRequest{ObjectMeta: nameOnly(object)}, nil
+		}
+		trimRequest(&object.ObjectMeta)
+	case *certificatesv1.CertificateSigningRequest:
+		if !(signingRequests{&cluster{options: *o}}).isOpen(object) {
+			return &certificatesv1.CertificateSigningRequest{ObjectMeta: nameOnly(object)}, nil
+		}
+		trimRequest(&object.ObjectMeta)
+	case *cmapi.Certificate:
+		return essentials(object), nil
+	case *metav1.PartialObjectMetadata: // A namespace.
+		object.Annotations = nil
+	case v1alpha1.Issuer:
+		caching.TrimIssuer(object)
 	}
+	return cache.TransformStripManagedFields()(object)
+}
+
+// trimRequest keeps the annotations that we read, no longer than any that can be right.
+func trimRequest(request *metav1.ObjectMeta) {
+	const longest = 300
+	kept := map[string]string{}
+	for _, name := range []string{cmapi.CertificateRequestRevisionAnnotationKey, cmapi.CertificateRequestPrivateKeyAnnotationKey, v1alpha1.CertProfileAnnotation} {
+		if value, ok := request.Annotations[name]; ok {
+			kept[name] = strings.Clone(value[:min(len(value), longest)])
+		}
+	}
+	request.Annotations, request.Labels = kept, nil
+}
+
+func emptyNamespace() *metav1.PartialObjectMetadata {
+	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}}
+}
+
+// addNamespaceLabels gives policy.allow what its selectors match.
+func (c *cluster) addNamespaceLabels(ctx context.Context, request *signer.Request) error {
+	if request.Namespace == nil || len(request.Issuer.GetSpec().Policy.Allow) == 0 {
+		return nil
+	}
+	namespace := emptyNamespace()
+	err := c.client.Get(ctx, client.ObjectKey{Name: request.Namespace.Name}, namespace, client.UnsafeDisableDeepCopy)
+	request.Namespace.Labels = namespace.Labels
+	return err
 }
 
 func nameOnly(object metav1.Object) metav1.ObjectMeta {
 	return metav1.ObjectMeta{
 		Namespace: object.GetNamespace(), Name: object.GetName(), UID: object.GetUID(),
-		ResourceVersion: object.GetResourceVersion(), Generation: object.GetGeneration(),
+		ResourceVersion: object.GetResourceVersion(), Generation: object.GetGeneration(), DeletionTimestamp: object.GetDeletionTimestamp(),
 	}
 }
 

@@ -7,32 +7,37 @@ import (
 	apiutil "github.com/cert-manager/cert-manager/pkg/api/util"
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	cmmeta "github.com/cert-manager/cert-manager/pkg/apis/meta/v1"
+	"github.com/cert-manager/cert-manager/pkg/util/pki"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	ctrl "sigs.k8s.io/controller-runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 	"github.com/cmp-issuer/cmp-issuer/pkicmp"
 	"github.com/cmp-issuer/cmp-issuer/signer"
+	"github.com/cmp-issuer/cmp-issuer/signer/issuers"
+	"github.com/cmp-issuer/cmp-issuer/signer/policy"
+	"github.com/cmp-issuer/cmp-issuer/signer/problem"
+	"github.com/cmp-issuer/cmp-issuer/signer/workload"
 )
 
 // certificateRequests follows cert-manager's contract for external issuers.
 type certificateRequests struct{ *cluster }
 
-func setupCertificateRequests(ctx context.Context, manager ctrl.Manager, shared *cluster, options Options) error {
+func setupCertificateRequests(ctx context.Context, host Host, shared *cluster) error {
 	const byCertificate = "certificate"
-	r, err := setupRequests(ctx, manager, shared, "certificaterequests", options.Workers, certificateRequests{shared})
+	r, err := setupRequests(ctx, host, shared, "certificaterequests", certificateRequests{shared})
 	return errors.Join(err,
-		r.index(ctx, manager, byCertificate, func(request *cmapi.CertificateRequest) string {
-			if owner := signer.OwnerOf(request); owner != nil {
+		r.index(ctx, host, byCertificate, func(request *cmapi.CertificateRequest) string {
+			if owner := workload.OwnerOf(request); owner != nil {
 				return string(owner.UID)
 			}
 			return ""
 		}),
-		watch(ctx, manager, &cmapi.Certificate{}, func(c change[*cmapi.Certificate]) {
+		watch(ctx, host, &cmapi.Certificate{}, func(c change[*cmapi.Certificate]) {
 			if c.deleted {
-				shared.signer.ForgetCertificate(c.object.UID)
+				shared.holds.Forget(c.object.UID)
 			}
 			if c.object.Spec.IssuerRef.Group == v1alpha1.Group {
 				r.enqueue(ctx, byCertificate, string(c.object.UID))
@@ -61,62 +66,85 @@ func (certificateRequests) issuerOf(request *cmapi.CertificateRequest) client.Ob
 func (c certificateRequests) prepare(ctx context.Context, request *cmapi.CertificateRequest, _ bool) (*signer.Request, error) {
 	if apiutil.CertificateRequestIsDenied(request) {
 		denial := apiutil.GetCertificateRequestCondition(request, cmapi.CertificateRequestConditionDenied)
-		return nil, &signer.Problem{Reason: cmapi.CertificateRequestReasonDenied, Final: true,
-			Message: "an approver denied the request: " + pkicmp.Quote(denial.Reason+": "+denial.Message)}
+		return nil, problem.Failed(cmapi.CertificateRequestReasonDenied, "an approver denied the request: %s", pkicmp.Quote(denial.Reason+": "+denial.Message))
 	}
 	// Said before approval, which such a request never gets.
-	if kind := request.Spec.IssuerRef.Kind; v1alpha1.NewIssuer(kind) == nil {
-		return nil, signer.UnknownKind(kind)
+	spec := &request.Spec
+	if v1alpha1.NewIssuer(spec.IssuerRef.Kind) == nil {
+		return nil, issuers.UnknownKind(spec.IssuerRef.Kind)
 	}
 	if !apiutil.CertificateRequestIsApproved(request) {
 		return nil, nil
 	}
-	certificate, err := c.ownerOf(ctx, request)
-	return &signer.Request{CertificateRequest: request, Certificate: certificate}, err
+	asked := policy.Request{
+		PEM: spec.Request, IsCA: spec.IsCA, CertProfile: request.Annotations[v1alpha1.CertProfileAnnotation], Namespace: &policy.Namespace{Name: request.Namespace},
+	}
+	// The schema admits no usage that cert-manager does not know.
+	asked.Usages.Key, asked.Usages.Extended, _ = pki.KeyUsagesForCertificateOrCertificateRequest(spec.Usages, spec.IsCA)
+	if spec.Duration != nil {
+		asked.Duration = spec.Duration.Duration
+	}
+	claim := workload.ClaimOf(request)
+	owner := ownerReference(request, cmapi.SchemeGroupVersion.WithKind(cmapi.CertificateRequestKind))
+	return &signer.Request{Request: asked, Owner: owner, Claim: &claim}, c.addCertificate(ctx, request.Namespace, &claim)
 }
 
-// ownerOf asks the API server only if the cache does not show the Certificate waiting for this request.
-func (c certificateRequests) ownerOf(ctx context.Context, request *cmapi.CertificateRequest) (*cmapi.Certificate, error) {
-	owner := signer.OwnerOf(request)
-	if owner == nil {
-		return nil, nil
+// ownerReference leaves out blockOwnerDeletion, which would take a right to the owner's finalizers.
+func ownerReference(request client.Object, kind schema.GroupVersionKind) metav1.OwnerReference {
+	return metav1.OwnerReference{APIVersion: kind.GroupVersion().String(), Kind: kind.Kind, Name: request.GetName(), UID: request.GetUID(), Controller: new(true)}
+}
+
+// addCertificate asks the API server only if the cache does not show the Certificate waiting for this request.
+func (c certificateRequests) addCertificate(ctx context.Context, namespace string, claim *workload.Claim) error {
+	if claim.Owner == nil {
+		return nil
 	}
-	key, cached := client.ObjectKey{Namespace: request.Namespace, Name: owner.Name}, &cmapi.Certificate{}
-	if c.client.Get(ctx, key, cached, client.UnsafeDisableDeepCopy) == nil && signer.InStep(request, cached) {
-		return cached, nil
+	key := client.ObjectKey{Namespace: namespace, Name: claim.Owner.Name}
+	claim.Certificate = &cmapi.Certificate{}
+	if c.client.Get(ctx, key, claim.Certificate, client.UnsafeDisableDeepCopy) == nil && claim.Awaited() {
+		return nil
 	}
-	live := &cmapi.Certificate{}
-	err := c.live.Get(ctx, key, live)
+	claim.Certificate = &cmapi.Certificate{}
+	err := c.live.Get(ctx, key, claim.Certificate)
 	if apierrors.IsNotFound(err) {
-		return nil, nil
+		claim.Certificate = nil
+		return nil
 	}
-	return live, err
+	return err
 }
 
 func (c certificateRequests) record(request *cmapi.CertificateRequest, outcome *signer.Outcome) bool {
 	setReady := func(status cmmeta.ConditionStatus, reason, message string) {
 		apiutil.SetCertificateRequestCondition(request, cmapi.CertificateRequestConditionReady, status, reason, message)
 	}
-	switch problem := outcome.Problem; {
-	case problem == nil:
-		request.Status.Certificate, request.Status.CA = encodeChain(outcome.Issued.Chain)
+	switch cause := outcome.Problem; {
+	case cause == nil:
+		request.Status.Certificate, request.Status.CA = encodePEM(outcome.Issued.Certificates), encodePEM(outcome.Issued.Anchors)
 		setReady(cmmeta.ConditionTrue, cmapi.CertificateRequestReasonIssued, issuedMessage(outcome))
-	case !problem.Final:
-		if c.shows(request, problem) {
+	case !cause.Final:
+		if shown := c.shown(request); shown != nil && shown.Error() == cause.Error() {
 			return false
 		}
-		setReady(cmmeta.ConditionFalse, cmapi.CertificateRequestReasonPending, problem.Error())
-	case problem.Reason == cmapi.CertificateRequestReasonDenied:
+		setReady(cmmeta.ConditionFalse, cmapi.CertificateRequestReasonPending, cause.Error())
+	case cause.Reason == cmapi.CertificateRequestReasonDenied:
 		request.Status.FailureTime = new(metav1.Now())
-		setReady(cmmeta.ConditionFalse, cmapi.CertificateRequestReasonDenied, problem.Error())
+		setReady(cmmeta.ConditionFalse, cmapi.CertificateRequestReasonDenied, cause.Error())
 	default:
 		request.Status.FailureTime = new(metav1.Now())
-		setReady(cmmeta.ConditionFalse, cmapi.CertificateRequestReasonFailed, problem.Error())
+		setReady(cmmeta.ConditionFalse, cmapi.CertificateRequestReasonFailed, cause.Error())
 	}
 	return true
 }
 
-func (certificateRequests) shows(request *cmapi.CertificateRequest, problem *signer.Problem) bool {
-	ready := apiutil.GetCertificateRequestCondition(request, cmapi.CertificateRequestConditionReady)
-	return ready != nil && ready.Message == problem.Error()
+func (certificateRequests) shown(request *cmapi.CertificateRequest) *problem.Problem {
+	if ready := apiutil.GetCertificateRequestCondition(request, cmapi.CertificateRequestConditionReady); ready != nil {
+		return problem.Parse(ready.Message)
+	}
+	return nil
 }
+
+func (certificateRequests) certificateOf(request *cmapi.CertificateRequest) []byte {
+	return request.Status.Certificate
+}
+
+func (certificateRequests) keepsMetadata() bool { return true }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/cmp-issuer/cmp-issuer/pkicmp"
 	"github.com/cmp-issuer/cmp-issuer/signer"
+	"github.com/cmp-issuer/cmp-issuer/signer/problem"
 )
 
 const (
@@ -36,25 +37,25 @@ type recorder struct {
 }
 
 type event struct {
-	about *corev1.ObjectReference
-	note  signer.Note
-	at    time.Time
+	about  *corev1.ObjectReference
+	detail problem.Event
+	at     time.Time
 }
 
-func (r *recorder) newEvent(object client.Object, note signer.Note) *event {
+func (r *recorder) newEvent(object client.Object, detail problem.Event) *event {
 	about, _ := reference.GetReference(r.writer.Scheme(), object) // Only a kind that the scheme lacks fails.
-	return &event{about: about, note: note, at: time.Now()}
+	return &event{about: about, detail: detail, at: time.Now()}
 }
 
-// tell records an Event now.
-func (r *recorder) tell(ctx context.Context, object client.Object, note signer.Note) {
-	r.create(ctx, r.newEvent(object, note))
+// record writes an Event now.
+func (r *recorder) record(ctx context.Context, object client.Object, detail problem.Event) {
+	r.create(ctx, r.newEvent(object, detail))
 }
 
-// tellLater is for routine Events. They are written one at a time, so that in a mass renewal they
+// recordLater is for routine Events. They are written one at a time, so that in a mass renewal they
 // trail the certificates and do not take a tenth of the API server from them.
-func (r *recorder) tellLater(ctx context.Context, object client.Object, note signer.Note) {
-	if event := r.newEvent(object, note); !r.postpone(event) {
+func (r *recorder) recordLater(ctx context.Context, object client.Object, detail problem.Event) {
+	if event := r.newEvent(object, detail); !r.postpone(event) {
 		r.create(ctx, event)
 	}
 }
@@ -94,13 +95,13 @@ func (r *recorder) create(ctx context.Context, e *event) {
 			Namespace: cmp.Or(e.about.Namespace, metav1.NamespaceDefault), Name: util.GenerateEventName(e.about.Name, e.at.UnixNano()),
 		},
 		InvolvedObject: *e.about, Source: corev1.EventSource{Component: "cmp-issuer"}, FirstTimestamp: at, LastTimestamp: at, Count: 1,
-		Type: corev1.EventTypeNormal, Reason: string(e.note.Reason), Message: pkicmp.Plain(e.note.Message, maxEventLength),
+		Type: corev1.EventTypeNormal, Reason: string(e.detail.Reason), Message: pkicmp.Plain(e.detail.Message, maxEventLength),
 	}
-	if e.note.Warning {
+	if e.detail.Warning {
 		written.Type = corev1.EventTypeWarning
 	}
 	err := retry.OnError(signer.WriteBackoff, signer.Transient, func() error { return r.writer.Create(ctx, written) })
 	if client.IgnoreAlreadyExists(err) != nil {
-		ctrl.Log.Error(err, "Cannot record an Event", "namespace", e.about.Namespace, "name", e.about.Name, "reason", e.note.Reason)
+		ctrl.Log.Error(err, "Cannot record an Event", "namespace", e.about.Namespace, "name", e.about.Name, "reason", e.detail.Reason)
 	}
 }

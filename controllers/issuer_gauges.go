@@ -3,15 +3,14 @@ package controllers
 import (
 	"crypto/x509"
 	"errors"
-	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
-	"github.com/cmp-issuer/cmp-issuer/signer"
+	"github.com/cmp-issuer/cmp-issuer/signer/issuers"
 )
 
 // issuerGauges show issuers' conditions and expiries to Prometheus.
@@ -32,32 +31,35 @@ func (g *issuerGauges) all() []*prometheus.GaugeVec {
 	return []*prometheus.GaugeVec{g.condition, g.caExpiry, g.credentialExpiry}
 }
 
-func (g *issuerGauges) register() (err error) {
+func (g *issuerGauges) register(registry prometheus.Registerer) (err error) {
 	for _, gauge := range g.all() {
-		err = errors.Join(err, metrics.Registry.Register(gauge))
+		err = errors.Join(err, registry.Register(gauge))
 	}
 	return err
 }
 
 func (g *issuerGauges) forget(issuer client.ObjectKey) {
 	for _, gauge := range g.all() {
-		gauge.DeletePartialMatch(prometheus.Labels{"issuer": signer.IssuerLabel(issuer)})
+		gauge.DeletePartialMatch(prometheus.Labels{"issuer": issuers.Label(issuer)})
 	}
 }
 
-func (g *issuerGauges) set(issuer client.ObjectKey, status *v1alpha1.IssuerStatus, authority *signer.Authority) {
-	label := signer.IssuerLabel(issuer)
-	for _, condition := range status.Conditions {
-		value := 0.0
-		if meta.IsStatusConditionTrue(status.Conditions, condition.Type) {
-			value = 1
+func (g *issuerGauges) set(key client.ObjectKey, status *v1alpha1.IssuerStatus, issuer *issuers.Issuer) {
+	label := issuers.Label(key)
+	for _, conditionType := range conditionTypes {
+		switch condition := meta.FindStatusCondition(status.Conditions, conditionType); {
+		case condition == nil, conditionType == v1alpha1.ConditionAccepted && condition.Status == metav1.ConditionUnknown:
+			g.condition.DeleteLabelValues(label, conditionType)
+		case condition.Status == metav1.ConditionTrue:
+			g.condition.WithLabelValues(label, conditionType).Set(1)
+		default:
+			g.condition.WithLabelValues(label, conditionType).Set(0)
 		}
-		g.condition.WithLabelValues(label, condition.Type).Set(value)
 	}
 	if ca := status.IssuingCA; ca != nil {
 		g.caExpiry.WithLabelValues(label).Set(float64(ca.NotAfter.Unix()))
 	}
-	if authority == nil {
+	if issuer == nil {
 		return
 	}
 	expiry := func(credential string, certificate *x509.Certificate) {
@@ -67,8 +69,7 @@ func (g *issuerGauges) set(issuer client.ObjectKey, status *v1alpha1.IssuerStatu
 			g.credentialExpiry.WithLabelValues(label, credential).Set(float64(certificate.NotAfter.Unix()))
 		}
 	}
-	expiry("protection", authority.ProtectionCertificate())
-	expiry("tls_client", authority.TLSCertificate)
-	// The last to expire: an old root is expected to run out beside its successor.
-	expiry("trust_anchor", slices.MaxFunc(authority.Anchors, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }))
+	expiry("protection", issuer.ProtectionCertificate())
+	expiry("tls_client", issuer.TLSCertificate)
+	expiry("trust_anchor", issuer.LastAnchor())
 }

@@ -14,6 +14,7 @@ package controllers
 // +kubebuilder:rbac:groups=authorization.k8s.io,resources=subjectaccessreviews,verbs=create
 // +kubebuilder:rbac:groups=authentication.k8s.io,resources=tokenreviews,verbs=create
 // +kubebuilder:rbac:groups="",resources=events,verbs=create
+// +kubebuilder:rbac:groups="",resources=namespaces,verbs=list;watch
 
 // Leader election.
 // +kubebuilder:rbac:namespace=cmp-issuer-system,groups=coordination.k8s.io,resources=leases,verbs=create

@@ -5,15 +5,20 @@ package controllers
 import (
 	"context"
 	"errors"
-	"fmt"
+	"net/http"
 	"time"
 
-	"k8s.io/utils/clock"
-	ctrl "sigs.k8s.io/controller-runtime"
+	"github.com/go-logr/logr"
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/metrics"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"github.com/cmp-issuer/cmp-issuer/controllers/schedule"
 	"github.com/cmp-issuer/cmp-issuer/signer"
+	"github.com/cmp-issuer/cmp-issuer/signer/issuers"
+	"github.com/cmp-issuer/cmp-issuer/signer/workload"
 )
 
 // Options configure the controllers.
@@ -27,6 +32,12 @@ type Options struct {
 	Workers int
 	// KubeletServingIssuer and KubeletClientIssuer name the CMPClusterIssuers of the kubelet signers, or are empty.
 	KubeletServingIssuer, KubeletClientIssuer string
+	// Reach limits where CMPIssuers connect.
+	Reach issuers.Reach
+	// Transport, if set, stands in for the network.
+	Transport http.RoundTripper
+	// Metrics is where the metrics are registered.
+	Metrics prometheus.Registerer
 }
 
 // Validate refuses options that cannot work, or are unsafe.
@@ -40,33 +51,65 @@ func (o *Options) Validate() error {
 	return nil
 }
 
+// Host is what the controllers need of a manager that was made with [Options.Cache].
+type Host interface {
+	Add(manager.Runnable) error
+	GetCache() cache.Cache
+	GetClient() client.Client
+	GetAPIReader() client.Reader
+	GetLogger() logr.Logger
+}
+
 // cluster is what the reconcilers share.
 type cluster struct {
-	*recorder
+	options Options
 	// client reads from the cache, live from the API server.
 	client client.Client
 	live   client.Reader
-	signer *signer.Signer
+	logger logr.Logger
+
+	signer       *signer.Signer
+	scheduler    *schedule.Scheduler
+	budgets      *schedule.Budgets
+	holds        schedule.Holds
+	observations observations
+	events       *recorder
+	metrics      *metrics
 }
 
-// Setup adds the controllers to a manager that was made with [Options.Cache].
-func Setup(ctx context.Context, manager ctrl.Manager, options Options) error {
-	events := &recorder{writer: manager.GetClient(), backlog: make(chan *event, maxEventBacklog)}
-	shared := &cluster{recorder: events, client: manager.GetClient(), live: manager.GetAPIReader()}
-	issuers := newIssuerReconciler(shared)
-	shared.signer = signer.New(signer.Options{
-		Live: shared.live, Writer: shared.client, Clock: clock.RealClock{},
-		Namespace:           options.Namespace,
-		CertManagerUser:     fmt.Sprintf("system:serviceaccount:%s:%s", options.CertManagerNamespace, options.CertManagerServiceAccount),
-		KubeletClientIssuer: options.KubeletClientIssuer,
-		// Delayed, so that a flapping endpoint costs at most a status write a second.
-		OnObservation: func(issuer client.ObjectKey) { issuers.queue.AddAfter(issuer, time.Second) },
-	})
+// Setup adds the controllers to a manager.
+func Setup(ctx context.Context, host Host, options Options) error {
+	scheduler := schedule.New(time.Now, func(after time.Duration, do func()) { time.AfterFunc(after, do) })
+	shared := &cluster{
+		options: options, client: host.GetClient(), live: host.GetAPIReader(), logger: host.GetLogger(),
+		scheduler: scheduler, budgets: schedule.NewBudgets(), metrics: newMetrics(scheduler),
+		events: &recorder{writer: host.GetClient(), backlog: make(chan *event, maxEventBacklog)},
+	}
+	reconciler := newIssuerReconciler(shared)
+	// Delayed, so that a flapping endpoint costs at most a status write a second.
+	refreshSoon := func(issuer client.ObjectKey) { reconciler.queue.AddAfter(issuer, time.Second) }
+	shared.observations = observations{changed: refreshSoon, troubled: reconciler.recheckSoon, byIssuer: map[client.ObjectKey]observation{}}
+	shared.signer = &signer.Signer{
+		Reader: shared.live, Writer: shared.client, Now: time.Now,
+		Workload: workload.Access{Reader: shared.live, CertManagerUser: serviceaccount.MakeUsername(options.CertManagerNamespace, options.CertManagerServiceAccount)},
+		Issuers: issuers.NewRegistry(issuers.Options{
+			Reader: shared.live, Now: time.Now, Namespace: options.Namespace, Reach: options.Reach, Transport: options.Transport,
+			KubeletServingIssuer: options.KubeletServingIssuer, KubeletClientIssuer: options.KubeletClientIssuer,
+			OnReachability: refreshSoon,
+			OnVersion: func(issuer client.ObjectKey, version issuers.Version) {
+				scheduler.Reset(issuer, version)
+				refreshSoon(issuer)
+			},
+		}),
+	}
+	_, namespacesErr := host.GetCache().GetInformer(ctx, emptyNamespace())
 	return errors.Join(
-		manager.Add(events),
-		metrics.Registry.Register(shared.signer),
-		issuers.setup(ctx, manager),
-		setupCertificateRequests(ctx, manager, shared, options),
-		setupSigningRequests(ctx, manager, shared, options),
+		namespacesErr,
+		host.Add(shared.events),
+		reconciler.setup(ctx, host),
+		setupCertificateRequests(ctx, host, shared),
+		setupSigningRequests(ctx, host, shared),
+		options.Metrics.Register(shared.metrics),
+		reconciler.gauges.register(options.Metrics),
 	)
 }

@@ -2,38 +2,39 @@ package controllers
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
+	"time"
 
+	apiutil "github.com/cert-manager/cert-manager/pkg/api/util"
 	"github.com/cert-manager/cert-manager/pkg/apis/certmanager"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 	"github.com/cmp-issuer/cmp-issuer/pkicmp"
 	"github.com/cmp-issuer/cmp-issuer/signer"
+	"github.com/cmp-issuer/cmp-issuer/signer/policy"
+	"github.com/cmp-issuer/cmp-issuer/signer/problem"
 )
 
 const (
 	issuerSignerPrefix        = "cmpissuers." + v1alpha1.Group + "/"
 	clusterIssuerSignerPrefix = "cmpclusterissuers." + v1alpha1.Group + "/"
+	// kubeletWait is how long client-go's certificate manager waits, before it makes a new request with a new key.
+	kubeletWait = 15 * time.Minute
 )
 
 type signingRequest = certificatesv1.CertificateSigningRequest
 
 // signingRequests serves Kubernetes' own CertificateSigningRequests.
-type signingRequests struct {
-	*cluster
-	options Options
-}
+type signingRequests struct{ *cluster }
 
-func setupSigningRequests(ctx context.Context, manager ctrl.Manager, shared *cluster, options Options) error {
-	_, err := setupRequests(ctx, manager, shared, "certificatesigningrequests", options.Workers, signingRequests{shared, options})
+func setupSigningRequests(ctx context.Context, host Host, shared *cluster) error {
+	_, err := setupRequests(ctx, host, shared, "certificatesigningrequests", signingRequests{shared})
 	return err
 }
 
@@ -79,15 +80,38 @@ func (s signingRequests) prepare(ctx context.Context, request *signingRequest, c
 	}
 	issuer := s.issuerOf(request)
 	if issuer.Name == "" {
-		return nil, &signer.Problem{Reason: signer.ReasonInvalidRequest, Final: true,
-			Message: "the signer name of a CMPIssuer is " + issuerSignerPrefix + "<namespace>.<name>"}
+		return nil, problem.Failed(problem.InvalidRequest, "the signer name of a CMPIssuer is %s<namespace>.<name>", issuerSignerPrefix)
 	}
 	if issuer.Namespace != "" && !cleared {
 		if err := s.checkReference(ctx, request, issuer); err != nil {
 			return nil, err
 		}
 	}
-	return &signer.Request{SigningRequest: request}, nil
+	spec := &request.Spec
+	prepared := &signer.Request{
+		Request: policy.Request{PEM: spec.Request, Usages: usagesOf(spec.Usages), Kubelet: policy.KubeletRoleOf(spec.SignerName)},
+		Owner:   ownerReference(request, certificatesv1.SchemeGroupVersion.WithKind("CertificateSigningRequest")),
+	}
+	if spec.ExpirationSeconds != nil {
+		prepared.Duration = time.Duration(*spec.ExpirationSeconds) * time.Second
+	}
+	if prepared.Kubelet == policy.NoKubelet {
+		prepared.CertProfile = request.Annotations[v1alpha1.CertProfileAnnotation]
+	} else if request.GenerateName != "" { // A kubelet that does not rotate names its request itself, and comes back to it.
+		prepared.GivenUpAt = request.CreationTimestamp.Add(kubeletWait)
+	}
+	return prepared, nil
+}
+
+func usagesOf(names []certificatesv1.KeyUsage) (usages policy.Usages) {
+	for _, name := range names {
+		if usage, ok := apiutil.KeyUsageTypeKube(name); ok {
+			usages.Key |= usage
+		} else if usage, ok := apiutil.ExtKeyUsageTypeKube(name); ok && !slices.Contains(usages.Extended, usage) {
+			usages.Extended = append(usages.Extended, usage)
+		}
+	}
+	return usages
 }
 
 // checkReference asks what cert-manager asks of a namespaced issuer: may the requester use it?
@@ -108,22 +132,28 @@ func (s signingRequests) checkReference(ctx context.Context, request *signingReq
 			return err
 		}
 	}
-	return &signer.Problem{Reason: signer.ReasonNotPermitted, Final: true, Message: fmt.Sprintf(
+	return problem.Failed(problem.NotPermitted,
 		"%s may not use CMPIssuer %s; grant the verb reference on signers.%s named %q in that namespace, and make a new request",
-		pkicmp.Quote(requester.Username), issuer, certmanager.GroupName, issuer.Name)}
+		pkicmp.Quote(requester.Username), issuer, certmanager.GroupName, issuer.Name)
 }
 
 // record writes nothing for a pending request, which Kubernetes has no condition for. Events tell of it.
 func (signingRequests) record(request *signingRequest, outcome *signer.Outcome) bool {
 	if outcome.Issued != nil {
-		request.Status.Certificate, _ = encodeChain(outcome.Issued.Chain)
-	} else if problem := outcome.Problem; problem.Final {
+		request.Status.Certificate = encodePEM(outcome.Issued.Certificates)
+	} else if cause := outcome.Problem; cause.Final {
 		request.Status.Conditions = append(request.Status.Conditions, certificatesv1.CertificateSigningRequestCondition{
 			Type: certificatesv1.CertificateFailed, Status: corev1.ConditionTrue,
-			Reason: string(problem.Reason), Message: problem.Message, LastUpdateTime: metav1.Now(),
+			Reason: string(cause.Reason), Message: cause.Message, LastUpdateTime: metav1.Now(),
 		})
 	}
 	return outcome.Final()
 }
 
-func (signingRequests) shows(*signingRequest, *signer.Problem) bool { return false }
+func (signingRequests) shown(*signingRequest) *problem.Problem { return nil }
+
+func (signingRequests) certificateOf(request *signingRequest) []byte {
+	return request.Status.Certificate
+}
+
+func (signingRequests) keepsMetadata() bool { return false }

@@ -7,47 +7,24 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"mime"
 	"net"
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
 	"strconv"
-	"strings"
 	"sync/atomic"
-	"syscall"
 	"time"
 )
 
 // ContentType is CMP's media type.
 const ContentType = "application/pkixcmp"
 
-// maxRetryAfter keeps one mistaken header from stopping renewals for days.
-const maxRetryAfter = time.Hour
-
-// Delivery is what a failed exchange proves about the request.
-type Delivery int
-
-// What may have become of a request.
 const (
-	// MaybeServed means that the server may have acted on it.
-	MaybeServed Delivery = iota
-	// NotDelivered means that it never left.
-	NotDelivered
-	// TurnedAway means that an HTTP server refused it, or is no CMP server.
-	TurnedAway
+	// maxRetryAfter keeps one mistaken header from stopping renewals for days.
+	maxRetryAfter = time.Hour
+	// ordinaryResponseSize is what any exchange may read without [Client.Reserve].
+	ordinaryResponseSize = 64 << 10
 )
-
-// ExchangeError is an exchange that yielded no CMP message. Its text is the same each time the
-// same thing goes wrong, and holds nothing from the answer's body or the URL's query.
-type ExchangeError struct {
-	Delivery Delivery
-	// HTTP is zero if no HTTP answer came.
-	HTTP HTTPStatus
-	text string
-}
-
-func (e *ExchangeError) Error() string { return e.text }
 
 // HTTPStatus is what the HTTP layer said.
 type HTTPStatus struct {
@@ -57,8 +34,20 @@ type HTTPStatus struct {
 
 // Overloaded reports whether the server asks its clients to slow down.
 func (s HTTPStatus) Overloaded() bool {
-	return s.RetryAfter > 0 || s.Code == http.StatusTooManyRequests || s.Code == http.StatusServiceUnavailable
+	return s.Code == http.StatusTooManyRequests || s.Code == http.StatusServiceUnavailable
 }
+
+// GatewayFailure reports whether a front end says that the server behind it is down.
+func (s HTTPStatus) GatewayFailure() bool {
+	return s.Code >= http.StatusBadGateway && s.Code <= http.StatusGatewayTimeout
+}
+
+func (s HTTPStatus) String() string {
+	return fmt.Sprintf("HTTP %d %s", s.Code, http.StatusText(s.Code))
+}
+
+// NewDialer returns the dialer of [NewTransport]. A dial outlives the request that began it, so it has a timeout of its own.
+func NewDialer() *net.Dialer { return &net.Dialer{Timeout: 30 * time.Second} }
 
 // NewTransport returns a pool of HTTP/1.1 connections that honors the proxy variables.
 func NewTransport(config *tls.Config) *http.Transport {
@@ -67,11 +56,13 @@ func NewTransport(config *tls.Config) *http.Transport {
 	return &http.Transport{
 		Protocols:              &protocols,
 		Proxy:                  http.ProxyFromEnvironment,
+		DialContext:            NewDialer().DialContext,
 		TLSClientConfig:        config,
-		TLSHandshakeTimeout:    time.Minute,
+		TLSHandshakeTimeout:    30 * time.Second,
+		MaxIdleConns:           1024,
 		MaxIdleConnsPerHost:    1024,
 		IdleConnTimeout:        30 * time.Second,
-		MaxResponseHeaderBytes: 64 << 10,
+		MaxResponseHeaderBytes: 32 << 10,
 		DisableCompression:     true,
 	}
 }
@@ -81,9 +72,13 @@ type Client struct {
 	Transport       http.RoundTripper
 	Timeout         time.Duration
 	MaxResponseSize int64
+	// Cookies, if set, are sent with each message and updated from each response.
+	Cookies *Cookies
+	// Reserve, if set, waits for the memory that a large response needs, before it is read.
+	Reserve func(ctx context.Context, size int64) error
 }
 
-// Exchange posts a DER message and returns the answer, unverified, whatever HTTP status came
+// Exchange posts a DER message and returns the response, unverified, whatever HTTP status came
 // with it. Every error is an [*ExchangeError].
 func (c *Client) Exchange(ctx context.Context, endpoint string, request []byte) (*Message, HTTPStatus, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
@@ -93,22 +88,24 @@ func (c *Client) Exchange(ctx context.Context, endpoint string, request []byte) 
 		return nil, HTTPStatus{}, err
 	}
 	defer response.Body.Close()
+	c.Cookies.update(endpoint, response)
 
 	status := HTTPStatus{Code: response.StatusCode}
 	if status.Code >= http.StatusBadRequest {
 		status.RetryAfter = retryAfter(response.Header.Get("Retry-After"))
 	}
-	body, err := c.read(response)
+	body, err := c.read(ctx, response)
 	if err == nil {
-		var answer *Message
-		if answer, err = Parse(body); err == nil {
-			return answer, status, nil
+		var message *Message
+		if message, err = Parse(body); err == nil {
+			return message, status, nil
 		}
 	}
 	return nil, status, notCMP(endpoint, response, status, body, err)
 }
 
-// Probe reports whether an HTTP server answers at the endpoint, and with which status. It sends no CMP.
+// Probe returns the status with which an HTTP server responds at the endpoint. It sends no CMP.
+// Every error is an [*ExchangeError].
 func (c *Client) Probe(ctx context.Context, endpoint string) (HTTPStatus, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
@@ -116,112 +113,69 @@ func (c *Client) Probe(ctx context.Context, endpoint string) (HTTPStatus, error)
 	if err != nil {
 		return HTTPStatus{}, err
 	}
-	return HTTPStatus{Code: response.StatusCode}, response.Body.Close()
+	defer response.Body.Close()
+	return HTTPStatus{Code: response.StatusCode}, nil
 }
 
 func (c *Client) send(ctx context.Context, method, endpoint string, body []byte) (*http.Response, error) {
 	// Without a connection nothing can have left. The transport asks for a second one only
 	// when it wrote nothing to the first.
 	var connected, reused atomic.Bool
-	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+	traced := httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		GetConn: func(string) { connected.Store(false) },
-		GotConn: func(info httptrace.GotConnInfo) { connected.Store(true); reused.Store(info.Reused) },
+		GotConn: func(info httptrace.GotConnInfo) { reused.Store(info.Reused); connected.Store(true) },
 	})
-	request, err := http.NewRequestWithContext(ctx, method, endpoint, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(traced, method, endpoint, bytes.NewReader(body))
 	if err != nil {
 		return nil, &ExchangeError{Delivery: NotDelivered, text: "the endpoint is not a URL"}
 	}
 	request.Header.Set("Content-Type", ContentType)
 	request.Header.Set("User-Agent", "cmp-issuer")
 	request.Close = method == http.MethodHead
+	c.Cookies.addTo(endpoint, request)
 
 	response, err := c.Transport.RoundTrip(request)
-	switch {
-	case err == nil:
+	if err == nil {
 		return response, nil
+	}
+	failure := &ExchangeError{TLS: tlsFailureOf(err)}
+	switch {
 	case connected.Load() && reused.Load() && closedBeforeWritten(err):
 		return c.send(ctx, method, endpoint, body) // Each round rids the pool of one stale connection.
-	case !connected.Load() || closedBeforeWritten(err) || !reused.Load() && refusedClientCertificate(err):
-		return nil, &ExchangeError{Delivery: NotDelivered, text: fmt.Sprintf("cannot connect to %s: %s", DisplayURL(endpoint), c.cause(err))}
+	case !connected.Load() || closedBeforeWritten(err) || failure.TLS != NoTLSFailure:
+		failure.Delivery, failure.text = NotDelivered, fmt.Sprintf("cannot connect to %s: %s", DisplayURL(endpoint), c.cause(err))
+	default:
+		failure.text = fmt.Sprintf("no response from %s: %s", DisplayURL(endpoint), c.cause(err))
 	}
-	return nil, &ExchangeError{text: fmt.Sprintf("no answer from %s: %s", DisplayURL(endpoint), c.cause(err))}
+	return nil, failure
 }
 
-// closedBeforeWritten spots a connection that ended before the whole request was in it.
-func closedBeforeWritten(err error) bool {
-	if op, ok := errors.AsType[*net.OpError](err); ok {
-		return op.Op == "write" || op.Op == "readfrom"
+func (c *Client) read(ctx context.Context, response *http.Response) ([]byte, error) {
+	tooLarge := func() error {
+		return fmt.Errorf("it is larger than the limit of %d bytes (maxResponseSize)", c.MaxResponseSize)
 	}
-	// Only a TLS write returns the first bare, and net/http does not export the second.
-	return errors.Is(err, net.ErrClosed) || strings.HasSuffix(err.Error(), "http: server closed idle connection")
-}
-
-// refusedClientCertificate spots a failed handshake that TLS 1.3 reports only after the request is written.
-func refusedClientCertificate(err error) bool {
-	op, ok := errors.AsType[*net.OpError](err)
-	return ok && op.Op == "remote error" && strings.Contains(op.Err.Error(), "certificate")
-}
-
-// cause leaves out port numbers and the like, which would make each failure look new.
-func (c *Client) cause(err error) string {
-	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
-		return "timed out after " + c.Timeout.String()
+	if response.ContentLength > c.MaxResponseSize {
+		return nil, tooLarge()
 	}
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, net.ErrClosed) ||
-		errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) {
-		return "the connection broke"
-	}
-	if dns, ok := errors.AsType[*net.DNSError](err); ok {
-		if dns.IsNotFound {
-			return "no such host"
+	var body bytes.Buffer
+	limited := io.LimitReader(response.Body, c.MaxResponseSize+1)
+	read, err := body.ReadFrom(io.LimitReader(limited, ordinaryResponseSize))
+	if err == nil && read == ordinaryResponseSize {
+		if c.Reserve != nil {
+			err = c.Reserve(ctx, c.MaxResponseSize)
 		}
-		return "the DNS lookup failed"
-	}
-	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op != "proxyconnect" {
-		err = op.Err
-	}
-	text := err.Error()
-	// The transport quotes what it could not read as HTTP, and any service may be behind a tenant's URL.
-	if strings.Contains(text, "malformed") || strings.Contains(text, "transport connection broken") {
-		return "the answer is not HTTP"
-	}
-	text, _, _ = strings.Cut(text, ": current time ")
-	return Plain(text, maxQuoted)
-}
-
-func (c *Client) read(response *http.Response) ([]byte, error) {
-	if response.ContentLength <= c.MaxResponseSize {
-		body, err := io.ReadAll(io.LimitReader(response.Body, c.MaxResponseSize+1))
-		if err != nil {
-			return nil, errors.New(c.cause(err))
-		}
-		if int64(len(body)) <= c.MaxResponseSize {
-			return body, nil
+		if err == nil {
+			body.Grow(int(c.MaxResponseSize) + bytes.MinRead - body.Len() + 1) // Once, so that it stays within what was reserved.
+			_, err = body.ReadFrom(limited)
 		}
 	}
-	return nil, fmt.Errorf("it is larger than the limit of %d bytes (maxResponseSize)", c.MaxResponseSize)
-}
-
-func notCMP(endpoint string, response *http.Response, status HTTPStatus, body []byte, cause error) *ExchangeError {
-	mediaType, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type"))
-	claimsCMP := strings.HasPrefix(mediaType, ContentType)
-	failure := &ExchangeError{HTTP: status, text: fmt.Sprintf("%s answered HTTP %d %s with content type %s",
-		DisplayURL(endpoint), status.Code, http.StatusText(status.Code), Quote(mediaType))}
-	if claimsCMP {
-		failure.text += ", but the answer cannot be read: " + cause.Error()
-	} else {
-		failure.text += ", not a CMP message"
+	switch {
+	case err != nil:
+		return nil, errors.New(c.cause(err))
+	case int64(body.Len()) > c.MaxResponseSize:
+		return nil, tooLarge()
 	}
-	switch code := status.Code; {
-	case code/100 == 3:
-		failure.Delivery = TurnedAway
-		failure.text += "; redirects are not followed"
-	case code/100 == 4, code == http.StatusServiceUnavailable, code == http.StatusNotImplemented:
-		failure.Delivery = TurnedAway
-	case code/100 == 2 && mediaType == "text/html" && bytes.HasPrefix(bytes.TrimSpace(body), []byte("<")):
-		failure.Delivery = TurnedAway // A web page: the path leads to no CMP server.
-	}
-	return failure
+	return body.Bytes(), nil
 }
 
 func retryAfter(header string) time.Duration {

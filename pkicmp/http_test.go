@@ -12,6 +12,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/http/httptrace"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -21,7 +23,7 @@ import (
 
 var pkiconf = sealed(&Confirmed{})
 
-func answering(status int, contentType string, body []byte, headers ...string) http.HandlerFunc {
+func responding(status int, contentType string, body []byte, headers ...string) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", contentType)
 		for i := 0; i < len(headers); i += 2 {
@@ -65,16 +67,16 @@ func TestCMPBodyCountsUnderAnyStatus(t *testing.T) {
 			if r.Method != http.MethodPost || r.Header.Get("Content-Type") != ContentType || r.ContentLength != int64(len(pkiconf)) {
 				t.Errorf("got %+v", r)
 			}
-			answering(status, contentType, must(io.ReadAll(r.Body)))(w, r)
+			responding(status, contentType, must(io.ReadAll(r.Body)))(w, r)
 		})
-		answer, got, err := newClient(nil).Exchange(t.Context(), url, pkiconf)
-		if err != nil || !bytes.Equal(answer.Raw, pkiconf) || got.Code != status || got.Overloaded() != (status == 503) {
+		response, got, err := newClient(nil).Exchange(t.Context(), url, pkiconf)
+		if err != nil || !bytes.Equal(response.Raw, pkiconf) || got.Code != status || got.Overloaded() != (status == 503) {
 			t.Errorf("HTTP %d: %+v, %v", status, got, err)
 		}
 	}
 }
 
-func TestAnswersThatAreNotCMP(t *testing.T) {
+func TestResponsesThatAreNotCMP(t *testing.T) {
 	page := []byte("\n<html>hidden</html>")
 	raw := func(text string) http.HandlerFunc {
 		return func(w http.ResponseWriter, r *http.Request) {
@@ -95,18 +97,18 @@ func TestAnswersThatAreNotCMP(t *testing.T) {
 		delivery Delivery
 		text     string
 	}{
-		"wrong alias":      {answering(404, "text/html; charset=utf-8", page), TurnedAway, `/cmp answered HTTP 404 Not Found with content type "text/html"`},
-		"login":            {answering(401, "text/plain", page), TurnedAway, "401"},
-		"rate limit":       {answering(429, "text/html", page), TurnedAway, "429"},
-		"unavailable":      {answering(503, "text/html", page), TurnedAway, "503"},
-		"web page":         {answering(200, "text/html", page), TurnedAway, "not a CMP message"},
-		"redirect":         {answering(307, "text/html", page, "Location", "/hidden"), TurnedAway, "redirects are not followed"},
-		"server error":     {answering(500, "text/html", page), MaybeServed, "500"},
-		"bad gateway":      {answering(502, "text/html", page), MaybeServed, "502"},
-		"gateway timeout":  {answering(504, "text/html", page), MaybeServed, "504"},
-		"empty":            {answering(200, ContentType, nil), MaybeServed, "cannot be read"},
-		"cut off":          {answering(200, ContentType, pkiconf[:5], "Content-Length", "99"), MaybeServed, "the connection broke"},
-		"announced as big": {answering(200, ContentType, nil, "Content-Length", "1025"), MaybeServed, "limit of 1024 bytes"},
+		"wrong alias":      {responding(404, "text/html; charset=utf-8", page), NotDelivered, `/cmp sent HTTP 404 Not Found with content type "text/html"`},
+		"login":            {responding(401, "text/plain", page), NotDelivered, "401"},
+		"rate limit":       {responding(429, "text/html", page), NotDelivered, "429"},
+		"unavailable":      {responding(503, "text/html", page), NotDelivered, "503"},
+		"web page":         {responding(200, "text/html", page), NotDelivered, "not a CMP message"},
+		"redirect":         {responding(307, "text/html", page, "Location", "/hidden"), NotDelivered, "redirects are not followed"},
+		"server error":     {responding(500, "text/html", page), MaybeServed, "500"},
+		"bad gateway":      {responding(502, "text/html", page), MaybeServed, "502"},
+		"gateway timeout":  {responding(504, "text/html", page), MaybeServed, "504"},
+		"empty":            {responding(200, ContentType, nil), MaybeServed, "cannot be read"},
+		"cut off":          {responding(200, ContentType, pkiconf[:5], "Content-Length", "99"), MaybeServed, "the connection broke"},
+		"announced as big": {responding(200, ContentType, nil, "Content-Length", "1025"), MaybeServed, "limit of 1024 bytes"},
 		"endless":          {endless, MaybeServed, "limit of 1024 bytes"},
 		"dropped":          {raw(""), MaybeServed, "the connection broke"},
 		"another protocol": {raw("SSH-2.0-hidden\r\n"), MaybeServed, "not HTTP"},
@@ -180,8 +182,8 @@ func TestRetryAfter(t *testing.T) {
 		"7": 7 * time.Second, "86400": time.Hour, "99999999999999999999": time.Hour, "Fri, 31 Dec 2999 23:59:59 GMT": time.Hour,
 		"Fri, 31 Dec 1999 23:59:59 GMT": 0, "-1": 0, "soon": 0, "": 0,
 	} {
-		url := serve(t, answering(429, "text/plain", nil, "Retry-After", header))
-		if got := wantFailure(t, newClient(nil), url, TurnedAway, "429").HTTP; got.RetryAfter != want || !got.Overloaded() {
+		url := serve(t, responding(429, "text/plain", nil, "Retry-After", header))
+		if got := wantFailure(t, newClient(nil), url, NotDelivered, "429").HTTP; got.RetryAfter != want || !got.Overloaded() {
 			t.Errorf("%q: got %+v", header, got)
 		}
 	}
@@ -232,7 +234,7 @@ func (c watchedConn) Close() error {
 
 // A server may close an idle connection just as it is taken from the pool.
 func TestStaleConnectionCostsNothing(t *testing.T) {
-	server := newServer(t, answering(200, ContentType, pkiconf))
+	server := newServer(t, responding(200, ContentType, pkiconf))
 	server.Start()
 	for range 20 {
 		client, closed := newClient(nil), make(chan struct{})
@@ -270,5 +272,41 @@ func TestProbeSendsNoCMP(t *testing.T) {
 func TestDisplayURL(t *testing.T) {
 	if got := DisplayURL("https://user:password@ca.example:8443/cmp/alias?token=x#y"); got != "https://ca.example:8443/cmp/alias" {
 		t.Error(got)
+	}
+}
+
+func TestCookiesGoBackToTheirEndpointOnly(t *testing.T) {
+	var got []string
+	url := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		got = append(got, r.Header.Get("Cookie"))
+		http.SetCookie(w, &http.Cookie{Name: "huge", Value: strings.Repeat("x", 2*maxCookieSize)})
+		http.SetCookie(w, &http.Cookie{Name: "route", Value: strconv.Itoa(len(got))})
+		_, _ = w.Write(pkiconf)
+	})
+	client := newClient(nil)
+	client.Cookies = &Cookies{}
+	for _, path := range []string{"/a", "/a", "/a", "/b"} {
+		if _, _, err := client.Exchange(t.Context(), url+path, pkiconf); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if want := []string{"", "route=1", "route=2", ""}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestOnlyALargeResponseNeedsAReservation(t *testing.T) {
+	client := newClient(nil)
+	client.MaxResponseSize = 1 << 20
+	client.Reserve = func(context.Context, int64) error { return errors.New("no room") }
+	if _, _, err := client.Exchange(t.Context(), serve(t, responding(200, ContentType, pkiconf)), pkiconf); err != nil {
+		t.Error(err)
+	}
+	large := sealed(&ErrorReport{Details: []string{strings.Repeat("x", 2*ordinaryResponseSize)}})
+	url := serve(t, responding(200, ContentType, large))
+	wantFailure(t, client, url, MaybeServed, "no room")
+	client.Reserve = func(context.Context, int64) error { return nil }
+	if response, _, err := client.Exchange(t.Context(), url, pkiconf); err != nil || !bytes.Equal(response.Raw, large) {
+		t.Error(err)
 	}
 }

@@ -181,9 +181,12 @@ func (n Name) Same(other Name) bool {
 }
 
 // Matches is Same, with case and runs of spaces ignored too, as directories compare names.
-func (n Name) Matches(other Name) bool {
+func (n Name) Matches(other Name) bool { return bytes.Equal(n, other) || n.Folded() == other.Folded() }
+
+// Folded is the same for two names exactly if they match.
+func (n Name) Folded() string {
 	fold := func(value string) string { return strings.ToLower(strings.Join(strings.Fields(value), " ")) }
-	return bytes.Equal(n, other) || slices.Equal(n.sorted(fold), other.sorted(fold))
+	return strings.Join(n.sorted(fold), ",")
 }
 
 func (n Name) sorted(normalize func(string) string) []string {

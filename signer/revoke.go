@@ -3,58 +3,95 @@ package signer
 import (
 	"context"
 	"crypto/x509"
-	"fmt"
+	"errors"
 	"time"
 
+	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 	"github.com/cmp-issuer/cmp-issuer/pkicmp"
+	"github.com/cmp-issuer/cmp-issuer/signer/ca"
+	"github.com/cmp-issuer/cmp-issuer/signer/ca/trust"
+	"github.com/cmp-issuer/cmp-issuer/signer/issuers"
+	"github.com/cmp-issuer/cmp-issuer/signer/problem"
+	"github.com/cmp-issuer/cmp-issuer/signer/transaction"
 )
 
-// Revoke asks the CA at url to revoke a certificate, RFC 9483 section 4.2. reason is a CRLReason.
-// The protector is the certificate's own key, or an RA's credentials. already is true if the
-// certificate was revoked before.
-func (a *Authority) Revoke(ctx context.Context, url string, certificate *x509.Certificate, reason int, protector pkicmp.Protector) (already bool, err error) {
-	now := time.Now()
-	request := pkicmp.Message{
-		Header: a.header(pkicmp.NewNonce(), pkicmp.NewNonce(), now),
-		Body: &pkicmp.RevocationRequest{Revocations: []pkicmp.Revocation{{
-			CertID: pkicmp.CertID{Issuer: certificate.RawIssuer, Serial: certificate.SerialNumber}, Reason: reason,
-		}}},
-	}
-	der, err := request.Seal(protector)
-	if err != nil {
-		return false, err
-	}
-	answer, _, err := a.Client.Exchange(ctx, url, der)
-	if err != nil {
-		return false, err
-	}
+// operationRevoke is the operation of a transaction that is never stored as a CMPTransaction.
+const operationRevoke v1alpha1.Operation = "RR"
 
-	want := expectation{transactionID: request.Header.TransactionID, nonces: [][]byte{request.Header.SenderNonce}, sentWith: protector}
-	if signer, ok := protector.(*pkicmp.Signer); ok {
-		want.knownSigner = rawOf(signer.Chain[1:])
-	}
-	_, doubt := a.verify(answer, want, now)
-	var status pkicmp.StatusInfo
-	switch body := answer.Body.(type) {
-	case *pkicmp.ErrorReport:
-		status = body.Summary()
-	case *pkicmp.RevocationResponse:
-		if len(body.Statuses) != 1 {
-			return false, fmt.Errorf("the CA answered one revocation with %d statuses", len(body.Statuses))
-		}
-		status = body.Statuses[0]
-	default:
-		return false, fmt.Errorf("the CA answered with a %s, not an rp", answer.Body.Type())
-	}
-	switch status = redact(status, protector); {
-	case doubt != nil:
-		return false, fmt.Errorf("the CA answered, unauthenticated, %s (%w)", status, doubt)
-	case status.FailInfo.Any(pkicmp.CertRevoked):
-		return true, nil
-	case status.Status == pkicmp.Waiting:
-		return false, fmt.Errorf("the CA has queued the revocation as transaction %x; run this again later to see whether it is done", want.transactionID)
-	case answer.Body.Type() == pkicmp.TypeRP && (status.Status == pkicmp.Accepted || status.Status == pkicmp.GrantedWithMods):
-		return false, nil
-	}
-	return false, fmt.Errorf("the CA refused the revocation with %s", status)
+// Revocation asks the CA to revoke a certificate, RFC 9483 section 4.2.
+type Revocation struct {
+	Issuer *issuers.Issuer
+	// Certificate is the one to revoke, and Reason a CRLReason.
+	Certificate pkicmp.CertID
+	Reason      int
+	// OwnKey, if set, signs the request, which then goes where key updates go. Otherwise the issuer's credentials protect it.
+	OwnKey *pkicmp.Signer
 }
+
+// Revoke runs a revocation to its end, and polls while the CA says to wait and the context lasts.
+// already is true if the certificate was revoked before. Whatever stops it is returned as a Problem.
+func Revoke(ctx context.Context, revocation Revocation) (already bool, err error) {
+	job := &revocationJob{revocation: revocation, Conversation: &ca.Conversation{
+		Client: revocation.Issuer.Client, Order: revocationOrder(revocation), Facts: ca.Facts{OwnKey: revocation.OwnKey != nil},
+		Meter: ca.Unmetered{}, Now: time.Now, Cookies: &pkicmp.Cookies{},
+	}}
+	machine := &Machine{Witness: unwitnessed{}}
+	for {
+		result, err := machine.Turn(ctx, job, alwaysOpen{})
+		if delivery, ok := result.Action.(transaction.Deliver); ok || err != nil {
+			return delivery.AlreadyRevoked, err
+		}
+		cause := machine.Outcome(result, 0).Problem
+		if cause.Reason != problem.WaitingForCA {
+			return false, cause
+		}
+		select {
+		case <-time.After(time.Until(cause.Until)):
+		case <-ctx.Done():
+			return false, cause
+		}
+	}
+}
+
+type revocationJob struct {
+	*ca.Conversation
+	revocation Revocation
+}
+
+func (*revocationJob) Lane() Lane { return Enrollment }
+
+func (*revocationJob) Begin(context.Context) (*v1alpha1.CMPTransaction, error) {
+	return &v1alpha1.CMPTransaction{Spec: v1alpha1.TransactionSpec{Operation: operationRevoke}}, nil
+}
+
+func (*revocationJob) Resume(*v1alpha1.CMPTransaction) error { return nil }
+
+func (j *revocationJob) Env() *transaction.Env {
+	return newEnv(j.Route(j.revocation.Issuer.Settings()), j.Now())
+}
+
+type revocationOrder Revocation
+
+func (o revocationOrder) Protector(context.Context) (pkicmp.Protector, error) {
+	if o.OwnKey != nil {
+		return o.OwnKey, nil
+	}
+	return o.Issuer.Credentials(time.Now())
+}
+
+func (o revocationOrder) Body(time.Time) (pkicmp.Body, error) {
+	return &pkicmp.RevocationRequest{Revocations: []pkicmp.Revocation{{CertID: o.Certificate, Reason: o.Reason}}}, nil
+}
+
+func (revocationOrder) Judge(*x509.Certificate, pkicmp.StatusInfo, *trust.Chain) error {
+	return errors.New("a revocation asks for none")
+}
+
+type alwaysOpen struct{}
+
+func (alwaysOpen) Allow(Lane) *problem.Problem { return nil }
+
+type unwitnessed struct{}
+
+func (unwitnessed) Received(Sighting)            {}
+func (unwitnessed) Undelivered(Sighting, string) {}

@@ -1,77 +1,88 @@
-// Package signer turns one request into one certificate. It chooses the CMP operation, authorizes
-// reads of workload keys, drives the transaction, saves each step before the next message leaves,
-// and judges the result.
+// Package signer turns one request into one certificate.
 //
-// [Signer.Sign] is the way in. It never sleeps: what cannot be finished now comes back as a
-// [Problem] with the time to ask again.
+// [Signer.Sign] is the way in. It runs a [Machine]: one bounded loop that loads, steps, saves and sends.
+// It never sleeps: what cannot be finished now comes back as a Problem, for the caller to schedule.
 package signer
 
 import (
 	"context"
-	"errors"
-	"sync"
+	"crypto/x509"
+	"encoding/hex"
 	"time"
 
 	"github.com/go-logr/logr"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/clock"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
+	"github.com/cmp-issuer/cmp-issuer/pkicmp"
+	"github.com/cmp-issuer/cmp-issuer/signer/ca"
+	"github.com/cmp-issuer/cmp-issuer/signer/ca/trust"
+	"github.com/cmp-issuer/cmp-issuer/signer/issuers"
+	"github.com/cmp-issuer/cmp-issuer/signer/lifetime"
+	"github.com/cmp-issuer/cmp-issuer/signer/policy"
+	"github.com/cmp-issuer/cmp-issuer/signer/problem"
+	"github.com/cmp-issuer/cmp-issuer/signer/transaction"
+	"github.com/cmp-issuer/cmp-issuer/signer/workload"
 )
-
-// Options are a Signer's surroundings.
-type Options struct {
-	// Live reads Secrets and transactions from the API server, never from a cache.
-	Live   client.Reader
-	Writer client.Writer
-	Clock  clock.PassiveClock
-	// Namespace is the release's: the home of cluster issuers' Secrets and of Kubernetes CSRs' transactions.
-	Namespace string
-	// CertManagerUser is the user name of cert-manager's ServiceAccount.
-	CertManagerUser string
-	// KubeletClientIssuer is the CMPClusterIssuer that signs kubelets' client certificates, if one does.
-	KubeletClientIssuer string
-	// OnObservation is called when what [Signer.Observe] returns for an issuer has changed.
-	OnObservation func(issuer client.ObjectKey)
-}
 
 // Signer serves many requests at once, but each from one goroutine at a time.
 type Signer struct {
-	Options
-
-	secrets sharedSecrets
-	pauses  pauses
-	storms  storms
-	metrics *metrics
-
-	mu       sync.Mutex
-	issuers  map[types.UID]*issuerState
-	sessions map[types.UID]*session
+	Issuers  *issuers.Registry
+	Workload workload.Access
+	// Reader reads transactions from the API server, never from a cache.
+	Reader client.Reader
+	Writer client.Writer
+	Now    func() time.Time
 }
 
-// New returns a Signer. Register it with Prometheus for its metrics.
-func New(options Options) *Signer {
-	return &Signer{
-		Options:  options,
-		secrets:  sharedSecrets{reader: options.Live, reads: map[client.ObjectKey]func() (*corev1.Secret, error){}},
-		pauses:   pauses{byEndpoint: map[endpoint]*pause{}},
-		storms:   storms{byCertificate: map[types.UID]storm{}},
-		metrics:  newMetrics(),
-		issuers:  map[types.UID]*issuerState{},
-		sessions: map[types.UID]*session{},
-	}
+// Request is an approved request for a certificate, of either kind.
+type Request struct {
+	policy.Request
+	// Owner is the CertificateRequest or CertificateSigningRequest.
+	Owner  metav1.OwnerReference
+	Issuer v1alpha1.Issuer
+	// Claim is nil for a Kubernetes CSR.
+	Claim *workload.Claim
+	// GivenUpAt is when the requester stops waiting, or zero. The request is not sent after that.
+	GivenUpAt time.Time
 }
 
-func (s *Signer) now() time.Time { return s.Clock.Now() }
+// Turn is what the caller lends to one call of Sign.
+type Turn interface {
+	Gate
+	ca.Meter
+	// Abandoned reports whether the request or its issuer has been deleted since the turn began.
+	Abandoned() bool
+	// Record tells the request's owner of a choice made on the way.
+	Record(problem.Event)
+}
+
+// Session is what is remembered of a request between turns.
+type Session struct {
+	Machine
+	key     client.ObjectKey
+	cookies pkicmp.Cookies
+	version issuers.Version
+	// final is the outcome once there is one. It is returned again until the caller drops the Session.
+	final *Outcome
+}
+
+// NewSession begins to serve a request. key is where its transaction lives.
+func (s *Signer) NewSession(key client.ObjectKey, mayBeStored bool, witness Witness) *Session {
+	return &Session{key: key, Machine: Machine{Store: &apiStore{reader: s.Reader, writer: s.Writer, key: key}, MayBeStored: mayBeStored, Witness: witness}}
+}
 
 // Outcome is where a request stands: exactly one of Issued and Problem is set.
 type Outcome struct {
 	Issued  *Issued
-	Problem *Problem
-	// RetryAfter is when to call Sign again for a request that is pending.
-	RetryAfter time.Duration
+	Problem *problem.Problem
+	// Version is that of the issuer that the outcome rests on.
+	Version issuers.Version
+	// Sent is true if the turn tried to reach the CA.
+	Sent bool
+	// Deadline is when the request needs a turn whatever else happens, or zero.
+	Deadline time.Time
 	// Operation and TransactionID are empty until they are decided.
 	Operation     v1alpha1.Operation
 	TransactionID string
@@ -80,65 +91,69 @@ type Outcome struct {
 // Final reports whether the request is issued or has failed.
 func (o *Outcome) Final() bool { return o.Issued != nil || o.Problem != nil && o.Problem.Final }
 
+// Issued is a certificate, accepted and ready to deliver.
+type Issued struct {
+	*trust.Chain
+	// Anchors belong in ca.crt.
+	Anchors  []*x509.Certificate
+	Lifetime lifetime.Explanation
+	Events   []problem.Event
+}
+
+// Leaf is the certificate itself.
+func (i *Issued) Leaf() *x509.Certificate { return i.Path[0] }
+
 // Sign takes a request as far as it can go now. An error is the API server's, and worth a retry.
-// A final outcome is returned again until [Signer.Forget].
-func (s *Signer) Sign(ctx context.Context, request *Request) (Outcome, error) {
-	r := &run{Signer: s, request: request, issuer: s.stateOf(request.Issuer), started: s.now()}
-	r.session = s.sessionOf(request.meta().UID, r.issuer)
-	if r.outcome.Final() {
+func (s *Signer) Sign(ctx context.Context, request *Request, session *Session, turn Turn) (Outcome, error) {
+	if session.final != nil {
 		// The last delivery failed, and an implicitly confirmed certificate exists only in memory.
-		if err := r.save(ctx); err != nil {
+		if err := session.save(ctx); err != nil {
 			logr.FromContextOrDiscard(ctx).Error(err, "Cannot save the finished transaction")
 		}
-		return r.outcome, nil
+		return *session.final, nil
 	}
 
-	issued, err := r.attempt(ctx)
-	problem, _ := errors.AsType[*Problem](err)
-	if err != nil && problem == nil {
+	done := turn.Waiting()
+	issuer, version, err := s.Issuers.Get(ctx, request.Issuer)
+	done()
+	if err != nil {
+		if cause := problem.In(err); cause != nil {
+			return Outcome{Problem: cause, Version: version}, nil
+		}
 		return Outcome{}, err
 	}
-	r.conclude(issued, problem)
-	return r.outcome, nil
+	job := newEnrollment(s, request, session, turn, issuer)
+	job.changed = session.version != 0 && session.version != version
+	result, err := session.Turn(ctx, job, turn)
+	if err != nil {
+		return Outcome{}, err
+	}
+	outcome := session.Outcome(result, version)
+	if delivery, ok := result.Action.(transaction.Deliver); ok {
+		outcome.Issued = job.issued(delivery)
+	}
+	if outcome.Problem == nil || outcome.Problem.Reason != problem.Queued || result.Sent {
+		session.version = version // A request that only queued has yet to make use of a change.
+	}
+	if outcome.Final() {
+		session.final = new(outcome)
+		session.final.Sent = false
+	}
+	return outcome, nil
 }
 
-// attempt runs the transaction unless something says to wait.
-func (r *run) attempt(ctx context.Context) (issued *Issued, err error) {
-	// Whoever was woken and does not go ahead must pass that on.
-	defer r.issuer.slots.wakeNext()
-	if problem := r.storms.holds(r.request, r.now()); problem != nil {
-		return nil, problem
+// Outcome describes a turn's result. The caller adds a certificate that is to be delivered.
+func (m *Machine) Outcome(result Result, version issuers.Version) Outcome {
+	outcome := Outcome{Version: version, Sent: result.Sent, Deadline: result.Deadline, Operation: m.operation, TransactionID: hex.EncodeToString(m.id)}
+	switch action := result.Action.(type) {
+	case transaction.Wait:
+		outcome.Problem = action.Problem
+	case transaction.Fail:
+		outcome.Problem = action.Problem
 	}
-	if r.authority, err = r.Authority(ctx, r.request.Issuer); err != nil {
-		return nil, err
-	}
-	if problem := r.stillWaiting(); problem != nil {
-		return nil, problem
-	}
-	if !r.issuer.slots.take(r.request.meta().UID, r.request.Wake) {
-		return nil, &Problem{Reason: ReasonQueued, Quiet: true, until: r.now().Add(time.Minute)}
-	}
-	defer r.issuer.slots.release()
-	return r.drive(ctx)
+	return outcome
 }
 
-func (s *Signer) sessionOf(uid types.UID, issuer *issuerState) *session {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.sessions[uid] == nil {
-		s.sessions[uid] = &session{}
-	}
-	s.sessions[uid].waitsAt = issuer
-	return s.sessions[uid]
-}
-
-// Forget drops what is remembered of a request that is finished or deleted.
-func (s *Signer) Forget(uid types.UID) {
-	s.mu.Lock()
-	session := s.sessions[uid]
-	delete(s.sessions, uid)
-	s.mu.Unlock()
-	if session != nil {
-		session.waitsAt.slots.leave(uid)
-	}
+func newEnv(settings transaction.Settings, now time.Time) *transaction.Env {
+	return &transaction.Env{Settings: settings, Now: now, NewID: pkicmp.NewNonce(), NewNonce: pkicmp.NewNonce()}
 }

@@ -3,7 +3,6 @@ package signer
 import (
 	"context"
 	"errors"
-	"fmt"
 	"reflect"
 	"time"
 
@@ -16,12 +15,25 @@ import (
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 	"github.com/cmp-issuer/cmp-issuer/pkicmp"
+	"github.com/cmp-issuer/cmp-issuer/signer/problem"
+	"github.com/cmp-issuer/cmp-issuer/signer/transaction"
 )
 
-// errSuperseded means that the stored transaction is not the one in hand: another process has been at work.
-var errSuperseded = errors.New("the transaction was changed by another process")
+var (
+	errSuperseded = errors.New("the transaction was changed by another process")
+	errVanished   = errors.New("the transaction was deleted")
+)
 
-// WriteBackoff rides out an API server's hiccup without leaving the transaction, also during a drain.
+// Store holds one request's CMPTransaction. Its errors are the API server's. The Create is the lock,
+// and each Update compares and swaps.
+type Store interface {
+	Get(ctx context.Context) (*v1alpha1.CMPTransaction, error)
+	// Write creates a record that has no resourceVersion, and otherwise updates it. It sets the new metadata.
+	// uncertain is true if an attempt failed in a way that may have been applied.
+	Write(ctx context.Context, record *v1alpha1.CMPTransaction) (uncertain bool, err error)
+}
+
+// WriteBackoff rides out an API server's hiccup without leaving the turn, also during a drain.
 var WriteBackoff = wait.Backoff{Steps: 6, Duration: 20 * time.Millisecond, Factor: 2.5, Jitter: 0.2}
 
 // Transient reports whether an API error may pass by itself.
@@ -30,94 +42,126 @@ func Transient(err error) bool {
 	return !errors.As(err, &status) || status.Status().Code >= 500 || apierrors.IsTooManyRequests(err)
 }
 
-func (r *run) transactionKey() client.ObjectKey {
-	key := client.ObjectKey{Namespace: r.request.meta().Namespace, Name: string(r.request.meta().UID)}
-	if key.Namespace == "" {
-		key.Namespace = r.Namespace
-	}
-	return key
+// apiStore is the Store in the cluster.
+type apiStore struct {
+	reader client.Reader
+	writer client.Writer
+	key    client.ObjectKey
 }
 
-func (r *run) newTransaction(operation v1alpha1.Operation) *v1alpha1.CMPTransaction {
-	key, owner, issuer := r.transactionKey(), r.request.owner(), r.request.Issuer
-	transaction := &v1alpha1.CMPTransaction{
-		ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, OwnerReferences: []metav1.OwnerReference{owner}},
-		Spec: v1alpha1.TransactionSpec{
-			RequestRef: v1alpha1.ObjectRef{Kind: owner.Kind, Name: owner.Name, UID: owner.UID},
-			IssuerRef:  v1alpha1.ObjectRef{Kind: issuer.IssuerKind(), Name: issuer.GetName(), UID: issuer.GetUID()},
-			Operation:  operation,
-		},
-	}
-	if r.keys != nil {
-		transaction.Spec.ConfigurationDigest = r.keys.digest
-	}
-	return transaction
+func (s *apiStore) Get(ctx context.Context) (*v1alpha1.CMPTransaction, error) {
+	record := &v1alpha1.CMPTransaction{}
+	return record, s.reader.Get(ctx, s.key, record)
+}
+
+func (s *apiStore) Write(ctx context.Context, record *v1alpha1.CMPTransaction) (uncertain bool, err error) {
+	err = retry.OnError(WriteBackoff, Transient, func() (err error) {
+		written := record.DeepCopy() // The server's response overwrites it.
+		if written.ResourceVersion == "" {
+			err = s.writer.Create(ctx, written)
+		} else {
+			// One empty entry clears the managed fields, which have no use on an object with one writer.
+			written.ManagedFields = []metav1.ManagedFieldsEntry{{}}
+			err = s.writer.Update(ctx, written)
+		}
+		if err == nil {
+			record.ObjectMeta = written.ObjectMeta
+		}
+		uncertain = uncertain || err != nil && Transient(err)
+		return err
+	})
+	return uncertain, err
 }
 
 // load takes up the stored transaction, if there is one.
-func (r *run) load(ctx context.Context) (found bool, err error) {
-	stored := &v1alpha1.CMPTransaction{}
-	if err := r.Live.Get(ctx, r.transactionKey(), stored); err != nil {
-		return false, client.IgnoreNotFound(err)
+func (m *Machine) load(ctx context.Context) error {
+	record, err := m.Store.Get(ctx)
+	switch {
+	case err == nil:
+		m.adopt(record)
+	case !apierrors.IsNotFound(err):
+		return err
+	case m.stored:
+		return m.vanishedProblem()
 	}
-	r.adopt(stored)
-	return true, nil
+	m.MayBeStored = false
+	return nil
 }
 
-func (r *run) adopt(stored *v1alpha1.CMPTransaction) {
-	r.transaction, r.saved, r.unsent, r.keys = stored, stored.Status.DeepCopy(), false, nil
+func (m *Machine) adopt(record *v1alpha1.CMPTransaction) {
+	state := stateOf(record)
+	if m.held.Serial != state.Certificate.Serial {
+		m.Abandon("another controller has taken the request further")
+	}
+	if state.Certificate.Exists() && state.Phase != transaction.Failed {
+		m.held = Sighting{Serial: state.Certificate.Serial, TransactionID: state.ID}
+	}
+	m.record, m.state, m.saved = record, state, new(statusOf(&state))
+	m.stored, m.unsent, m.uncertain, m.operation, m.id = true, false, false, record.Spec.Operation, state.ID
+}
+
+func (m *Machine) vanishedProblem() *problem.Problem {
+	return problem.Failed(problem.OutcomeUnknown, "outcome unknown: the request's CMPTransaction was deleted. "+
+		"The CA may have issued a certificate in transaction %x: look for it there, and revoke it if so", m.id)
 }
 
 // unsaved compares exactly, which is quick: saved is a copy, not a round trip through the API server.
-func (s *session) unsaved() bool {
-	return s.transaction != nil && (s.saved == nil || !reflect.DeepEqual(s.saved, &s.transaction.Status))
+func (m *Machine) unsaved() bool {
+	if m.saved == nil {
+		return m.state.MayBeServed() // A request that fails before it is sent gets no transaction.
+	}
+	return !reflect.DeepEqual(*m.saved, statusOf(&m.state))
 }
 
-// save writes the transaction if it has changed. The Create is the lock, and each Update compares and swaps.
-func (r *run) save(ctx context.Context) error {
-	if !r.unsaved() {
+// save writes the transaction if it has changed.
+func (m *Machine) save(ctx context.Context) error {
+	if m.Store == nil || m.record == nil || m.vanished || !m.unsaved() {
 		return nil
 	}
-	// Written from a copy, which the server's answer overwrites. One empty entry clears the
-	// managed fields, which have no use on an object with one writer.
-	var written *v1alpha1.CMPTransaction
-	err := retry.OnError(WriteBackoff, Transient, func() error {
-		written = r.transaction.DeepCopy()
-		if r.saved == nil {
-			return r.Writer.Create(ctx, written)
-		}
-		written.ManagedFields = []metav1.ManagedFieldsEntry{{}}
-		return r.Writer.Update(ctx, written)
-	})
+	m.record.Status = statusOf(&m.state)
+	err := m.write(ctx)
 	if apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err) {
-		err = r.reconcileWrite(ctx, written)
+		err = m.resolveConflict(ctx)
 	}
 	switch {
 	case err == nil:
-		r.transaction.ObjectMeta, r.saved = written.ObjectMeta, r.transaction.Status.DeepCopy()
+		m.saved, m.stored, m.uncertain = new(m.record.Status), true, false
+	case apierrors.IsNotFound(err) && m.saved != nil:
+		m.vanished = true
+		return errVanished
 	case apierrors.IsForbidden(err) || apierrors.IsInvalid(err):
-		return blocked(ReasonTransactionDenied, "the API server refuses to store the CMPTransaction, so nothing more is sent: %s", pkicmp.Plain(err.Error(), 500))
-	case apierrors.IsNotFound(err) && r.saved != nil:
-		r.transaction.ResourceVersion, r.transaction.UID, r.saved = "", "", nil
-		return fmt.Errorf("the transaction was deleted, and will be stored again if its request remains: %w", err)
+		if m.saved == nil {
+			// Admission comes before storage, so the refusal does not show that there is none.
+			m.state, m.MayBeStored = transaction.State{}, true
+		}
+		return problem.Pending(problem.TransactionDenied, problem.InCluster,
+			"the API server refuses to store the CMPTransaction, so nothing more is sent: %s", pkicmp.Plain(err.Error(), 500))
 	}
 	return err
 }
 
-// reconcileWrite sorts out a write that met another version: our own, whose answer was lost; a mere
+func (m *Machine) write(ctx context.Context) error {
+	uncertain, err := m.Store.Write(ctx, m.record)
+	m.uncertain = m.uncertain || uncertain
+	return err
+}
+
+// resolveConflict sorts out a write that met another version: our own, whose response was lost; a mere
 // change of metadata; or another process's progress, which wins.
-func (r *run) reconcileWrite(ctx context.Context, stored *v1alpha1.CMPTransaction) error {
-	*stored = v1alpha1.CMPTransaction{}
-	if err := r.Live.Get(ctx, r.transactionKey(), stored); err != nil {
+func (m *Machine) resolveConflict(ctx context.Context) error {
+	stored, err := m.Store.Get(ctx)
+	if err != nil {
 		return err
 	}
+	status := statusOf(new(stateOf(stored)))
 	switch {
-	case equality.Semantic.DeepEqual(stored.Status, r.transaction.Status):
+	case m.uncertain && equality.Semantic.DeepEqual(status, m.record.Status):
+		m.record.ObjectMeta = stored.ObjectMeta
 		return nil
-	case r.saved != nil && equality.Semantic.DeepEqual(&stored.Status, r.saved):
-		stored.Spec, stored.Status = r.transaction.Spec, *r.transaction.Status.DeepCopy()
-		return r.Writer.Update(ctx, stored)
+	case m.saved != nil && equality.Semantic.DeepEqual(status, *m.saved):
+		m.record.ObjectMeta = stored.ObjectMeta
+		return m.write(ctx)
 	}
-	r.adopt(stored)
+	m.adopt(stored)
 	return errSuperseded
 }

@@ -5,6 +5,9 @@ import (
 	"strings"
 )
 
+// DefaultMaxConcurrentRequests is the default of endpoint.maxConcurrentRequests.
+const DefaultMaxConcurrentRequests int32 = 64
+
 // LongestTimeout caps endpoint.timeout, so that no exchange holds a connection for longer.
 const LongestTimeout Duration = "10m"
 
@@ -14,7 +17,7 @@ func (s *IssuerSpec) Default() {
 	endpoint := &s.Endpoint
 	fill(&endpoint.Timeout, "30s")
 	fill(&endpoint.MaxResponseSize, new(int32(1<<20)))
-	fill(&endpoint.MaxConcurrentRequests, new(int32(64)))
+	fill(&endpoint.MaxConcurrentRequests, new(DefaultMaxConcurrentRequests))
 
 	protocol := &s.Protocol
 	fill(&protocol.Version, new(int32(2)))

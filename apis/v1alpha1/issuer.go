@@ -52,6 +52,7 @@ func SecretNamespace(issuer Issuer, releaseNamespace string) string {
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
 // +kubebuilder:printcolumn:name="Reachable",type=string,JSONPath=`.status.conditions[?(@.type=="Reachable")].status`
+// +kubebuilder:printcolumn:name="Accepted",type=string,JSONPath=`.status.conditions[?(@.type=="Accepted")].status`
 // +kubebuilder:printcolumn:name="Enrollment",type=string,JSONPath=`.status.effective.initialEnrollment`
 // +kubebuilder:printcolumn:name="Renewal",type=string,JSONPath=`.status.effective.renewal`
 // +kubebuilder:printcolumn:name="Protection",type=string,JSONPath=`.status.effective.protection`
@@ -80,6 +81,7 @@ type CMPIssuer struct {
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
 // +kubebuilder:printcolumn:name="Reachable",type=string,JSONPath=`.status.conditions[?(@.type=="Reachable")].status`
+// +kubebuilder:printcolumn:name="Accepted",type=string,JSONPath=`.status.conditions[?(@.type=="Accepted")].status`
 // +kubebuilder:printcolumn:name="Enrollment",type=string,JSONPath=`.status.effective.initialEnrollment`
 // +kubebuilder:printcolumn:name="Renewal",type=string,JSONPath=`.status.effective.renewal`
 // +kubebuilder:printcolumn:name="Protection",type=string,JSONPath=`.status.effective.protection`

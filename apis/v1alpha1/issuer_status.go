@@ -8,14 +8,17 @@ const (
 	ConditionReady = "Ready"
 	// ConditionReachable reports on the endpoint, and gates nothing.
 	ConditionReachable = "Reachable"
+	// ConditionAccepted is false while the CA refuses the issuer's requests, and gates nothing.
+	ConditionAccepted = "Accepted"
 	// ConditionLifetimesCapped is true once the issuing CA's own expiry cuts certificates short.
 	ConditionLifetimesCapped = "LifetimesCapped"
 )
 
 // IssuerStatus reports whether an issuer is usable and the settings in effect.
 type IssuerStatus struct {
-	// Conditions are Ready (spec and credentials are usable), Reachable (the endpoint answers;
-	// it gates nothing) and LifetimesCapped (the issuing CA's expiry cuts certificates short).
+	// Conditions are Ready (spec and credentials are usable), Reachable (the endpoint responds),
+	// Accepted (the CA takes the issuer's requests) and LifetimesCapped (the issuing CA's expiry cuts
+	// certificates short). The last three gate nothing.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
@@ -39,13 +42,15 @@ type EffectiveSettings struct {
 	// Protection is the kind of protection on requests other than KUR.
 	// +optional
 	Protection ProtectionType `json:"protection,omitempty"`
-	// P10CRResponseCertReqID is the certReqId required in the answer to a P10CR. Absent: -1 or 0.
+	// P10CRResponseCertReqID is the certReqId required in the response to a P10CR. Absent: -1 or 0.
 	// +optional
+	// +kubebuilder:validation:Minimum=-1
+	// +kubebuilder:validation:Maximum=0
 	P10CRResponseCertReqID *int32 `json:"p10crResponseCertReqId,omitempty"`
-	// MACResponseProtection says whether a MAC-protected request may get a signed answer.
+	// MACResponseProtection says whether a MAC-protected request may get a signed response.
 	// +optional
 	MACResponseProtection MACResponseProtection `json:"macResponseProtection,omitempty"`
-	// KURResponseCAPubs says whether the answer to a KUR may carry caPubs.
+	// KURResponseCAPubs says whether the response to a KUR may carry caPubs.
 	// +optional
 	KURResponseCAPubs KURResponseCAPubs `json:"kurResponseCaPubs,omitempty"`
 }

@@ -7,7 +7,7 @@ import (
 
 // CMPTransaction is the controller's record of one request's dealings with the CA, from which it
 // resumes after a restart. It is named after the request's UID and deleted with the request. It
-// holds no private key and nothing derived from a shared secret. It shows the last step that had
+// holds nothing from the issuer's Secrets, and no private key. It shows the last step that had
 // to be saved; the outcome is on the request.
 //
 // +kubebuilder:object:root=true
@@ -73,11 +73,11 @@ type Phase string
 const (
 	// PhaseSent is saved just before the request leaves, so the CA may have it.
 	PhaseSent Phase = "Sent"
-	// PhaseTurnedAway means that the CA provably does not have the request.
+	// PhaseTurnedAway means that the CA has not served the request.
 	PhaseTurnedAway Phase = "TurnedAway"
 	// PhasePolling means that the CA has the request and told us to wait.
 	PhasePolling Phase = "Polling"
-	// PhaseUnverified keeps an answer that the issuer's settings do not let us accept.
+	// PhaseUnverified keeps a response that the issuer's settings do not let us accept.
 	PhaseUnverified Phase = "Unverified"
 	// PhaseUntrusted keeps a certificate that does not chain to cmpTrust.
 	PhaseUntrusted Phase = "Untrusted"
@@ -96,12 +96,30 @@ type TransactionStatus struct {
 	Phase Phase `json:"phase"`
 	// TransactionID is the CMP transaction ID in hexadecimal, as CAs log it.
 	TransactionID string `json:"transactionID"`
-	// URL is the endpoint that has, or may have, the request.
+	// IDReused is true if the request was turned away under this ID before.
+	// +optional
+	IDReused bool `json:"idReused,omitempty"`
+	// URL is the endpoint that has, or may have, the request, without its query.
 	URL string `json:"url"`
-	// SentAt is when the CA may have taken the request. maximumDuration runs from here.
+	// SentAt is when the CA may first have taken the request. maximumDuration runs from here.
 	// +optional
 	SentAt *metav1.Time `json:"sentAt,omitempty"`
-	// Request is the DER of the CMP request while it may need sending again. A MAC is left out.
+	// MessageTime is the time in the request. With salt and senderNonce, it makes a repeat the same bytes.
+	// +optional
+	MessageTime *metav1.Time `json:"messageTime,omitempty"`
+	// Salt is the random salt of the MAC.
+	// +optional
+	Salt []byte `json:"salt,omitempty"`
+	// SendCount counts the sends of the request that may have been served. The limit is four.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=4
+	SendCount int32 `json:"sendCount,omitempty"`
+	// RepeatAt is the earliest time for the next of those sends.
+	// +optional
+	RepeatAt *metav1.MicroTime `json:"repeatAt,omitempty"`
+	// Request is the DER of the request, in a transaction that an earlier release began.
+	// It is read for its time and salt, and dropped at the next write.
 	// +optional
 	Request []byte `json:"request,omitempty"`
 	// ImplicitConfirm is true when we asked to skip certConf and the CA has not declined.
@@ -110,36 +128,65 @@ type TransactionStatus struct {
 	// SenderNonce belongs to our next or outstanding message.
 	// +optional
 	SenderNonce []byte `json:"senderNonce,omitempty"`
-	// PeerNonce is the senderNonce of the CA's last answer.
+	// PeerNonce is the senderNonce of the CA's last response.
 	// +optional
 	PeerNonce []byte `json:"peerNonce,omitempty"`
+	// PeerName is the DER name of its verified sender, to which polls and confirmations are addressed.
+	// +optional
+	PeerName []byte `json:"peerName,omitempty"`
 	// CertReqID is the number by which the CA refers to the request.
 	// +optional
+	// +kubebuilder:validation:Minimum=-1
+	// +kubebuilder:validation:Maximum=0
 	CertReqID int64 `json:"certReqId,omitempty"`
-	// SignerChain holds the DER certificate that signed the CA's last answer, then its
-	// intermediates. Later answers may leave them out.
+	// SignerChain holds the DER certificates of the last response's signer, where chain lacks
+	// them. Later responses may leave them out.
 	// +optional
 	// +listType=atomic
 	SignerChain [][]byte `json:"signerChain,omitempty"`
 	// Delay is present while the CA has told us to wait.
 	// +optional
 	Delay *Delay `json:"delay,omitempty"`
-	// Polls counts the polls that the CA has answered.
+	// Polls counts the polls that the CA has responded to.
 	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=2147483647
 	Polls int32 `json:"polls,omitempty"`
-	// Answer is the DER of an answer that the issuer's settings do not let us accept. It is
+	// Response is the DER of a response that cmpTrust or a setting does not let us accept. It is
 	// either signed, or its MAC was verified and then left out.
 	// +optional
-	Answer []byte `json:"answer,omitempty"`
-	// Chain holds DER certificates, the new one first. From phase Issued on it ends with the
-	// trust anchor; in phase Untrusted the others are whatever the CA sent along.
+	Response []byte `json:"answer,omitempty"`
+	// Chain holds the new certificate's DER, then that of the CAs that came with it. A refused
+	// certificate is not kept.
 	// +optional
 	// +listType=atomic
 	Chain [][]byte `json:"chain,omitempty"`
 	// SerialNumber is the new certificate's, in hexadecimal.
 	// +optional
 	SerialNumber string `json:"serialNumber,omitempty"`
-	// Reason classifies why the transaction is turned away, rejecting or failed.
+	// CertHash identifies the certificate in a certConf, where chain does not hold it.
+	// +optional
+	CertHash []byte `json:"certHash,omitempty"`
+	// CertHashAlg is the DER identifier of that hash, if the certConf has to name it.
+	// +optional
+	CertHashAlg []byte `json:"certHashAlg,omitempty"`
+	// ReceivedAt is when the certificate arrived.
+	// +optional
+	ReceivedAt *metav1.MicroTime `json:"receivedAt,omitempty"`
+	// ConfirmBy is the CA's confirmWaitTime, after which it may revoke an unconfirmed certificate.
+	// +optional
+	ConfirmBy *metav1.Time `json:"confirmBy,omitempty"`
+	// ConfirmCount counts the certConfs that may have arrived, as far as that matters.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=100
+	ConfirmCount int32 `json:"confirmCount,omitempty"`
+	// UnverifiedCount counts the responses to them that failed verification.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=100
+	UnverifiedCount int32 `json:"unverifiedCount,omitempty"`
+	// Reason classifies why the transaction waits, is rejecting or has failed.
 	// +optional
 	Reason string `json:"reason,omitempty"`
 	// Message explains reason.
@@ -150,8 +197,10 @@ type TransactionStatus struct {
 // Delay is the state of polling, for a certificate or for its confirmation.
 type Delay struct {
 	// CertReqID goes into each pollReq.
+	// +kubebuilder:validation:Minimum=-1
+	// +kubebuilder:validation:Maximum=0
 	CertReqID int64 `json:"certReqId"`
-	// RequestNonce is the senderNonce of the delayed message, which the final answer may echo.
+	// RequestNonce is the senderNonce of the delayed message, which the final response may echo.
 	RequestNonce []byte `json:"requestNonce"`
 	// NextPollAt is when to ask again.
 	NextPollAt metav1.MicroTime `json:"nextPollAt"`

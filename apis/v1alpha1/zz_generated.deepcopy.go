@@ -796,6 +796,19 @@ func (in *TransactionStatus) DeepCopyInto(out *TransactionStatus) {
 		in, out := &in.SentAt, &out.SentAt
 		*out = (*in).DeepCopy()
 	}
+	if in.MessageTime != nil {
+		in, out := &in.MessageTime, &out.MessageTime
+		*out = (*in).DeepCopy()
+	}
+	if in.Salt != nil {
+		in, out := &in.Salt, &out.Salt
+		*out = make([]byte, len(*in))
+		copy(*out, *in)
+	}
+	if in.RepeatAt != nil {
+		in, out := &in.RepeatAt, &out.RepeatAt
+		*out = (*in).DeepCopy()
+	}
 	if in.Request != nil {
 		in, out := &in.Request, &out.Request
 		*out = make([]byte, len(*in))
@@ -808,6 +821,11 @@ func (in *TransactionStatus) DeepCopyInto(out *TransactionStatus) {
 	}
 	if in.PeerNonce != nil {
 		in, out := &in.PeerNonce, &out.PeerNonce
+		*out = make([]byte, len(*in))
+		copy(*out, *in)
+	}
+	if in.PeerName != nil {
+		in, out := &in.PeerName, &out.PeerName
 		*out = make([]byte, len(*in))
 		copy(*out, *in)
 	}
@@ -827,8 +845,8 @@ func (in *TransactionStatus) DeepCopyInto(out *TransactionStatus) {
 		*out = new(Delay)
 		(*in).DeepCopyInto(*out)
 	}
-	if in.Answer != nil {
-		in, out := &in.Answer, &out.Answer
+	if in.Response != nil {
+		in, out := &in.Response, &out.Response
 		*out = make([]byte, len(*in))
 		copy(*out, *in)
 	}
@@ -842,6 +860,24 @@ func (in *TransactionStatus) DeepCopyInto(out *TransactionStatus) {
 				copy(*out, *in)
 			}
 		}
+	}
+	if in.CertHash != nil {
+		in, out := &in.CertHash, &out.CertHash
+		*out = make([]byte, len(*in))
+		copy(*out, *in)
+	}
+	if in.CertHashAlg != nil {
+		in, out := &in.CertHashAlg, &out.CertHashAlg
+		*out = make([]byte, len(*in))
+		copy(*out, *in)
+	}
+	if in.ReceivedAt != nil {
+		in, out := &in.ReceivedAt, &out.ReceivedAt
+		*out = (*in).DeepCopy()
+	}
+	if in.ConfirmBy != nil {
+		in, out := &in.ConfirmBy, &out.ConfirmBy
+		*out = (*in).DeepCopy()
 	}
 }
 

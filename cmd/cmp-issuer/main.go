@@ -5,6 +5,7 @@ package main
 import (
 	"fmt"
 	"os"
+	_ "time/tzdata" // The image has no time zones, and a Certificate's renewal window can name one.
 
 	"github.com/go-logr/zapr"
 	"github.com/spf13/cobra"

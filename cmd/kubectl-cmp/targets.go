@@ -14,7 +14,7 @@ import (
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/kube"
-	"github.com/cmp-issuer/cmp-issuer/signer"
+	"github.com/cmp-issuer/cmp-issuer/signer/problem"
 )
 
 var (
@@ -95,12 +95,12 @@ func (t target) issuer(ctx context.Context, cluster *kube.Cluster) (v1alpha1.Iss
 		return get(t.kind)
 	}
 	issuer, err := get(v1alpha1.IssuerKind)
-	if signer.ReasonOf(err) == "" && kube.Unseen(err) == nil {
+	if problem.ReasonOf(err) == "" && kube.Unseen(err) == nil {
 		return issuer, err
 	}
 	issuer, clusterErr := get(v1alpha1.ClusterIssuerKind)
 	switch {
-	case signer.ReasonOf(clusterErr) == "":
+	case problem.ReasonOf(clusterErr) == "":
 		return issuer, clusterErr
 	case kube.Unseen(err) != nil:
 		return nil, err

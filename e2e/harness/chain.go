@@ -80,11 +80,13 @@ func (ns *Namespace) acceptsModifications(ref cmmeta.IssuerReference) bool {
 }
 
 // anchorOf returns the first anchor that, alone, verifies the chain for each of the usages. It
-// overlooks that the leaf has expired, since some tests' certificates last only seconds.
+// overlooks that the leaf is not valid now, since some tests' certificates last only seconds or start ahead.
 func anchorOf(chain, anchors []*x509.Certificate, usages []x509.ExtKeyUsage) (*x509.Certificate, error) {
 	options := x509.VerifyOptions{Intermediates: poolOf(chain[1:]...), CurrentTime: time.Now()}
 	if options.CurrentTime.After(chain[0].NotAfter) {
 		options.CurrentTime = chain[0].NotAfter
+	} else if options.CurrentTime.Before(chain[0].NotBefore) {
+		options.CurrentTime = chain[0].NotBefore
 	}
 	var failures []error
 	for _, anchor := range anchors {

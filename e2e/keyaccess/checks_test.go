@@ -139,6 +139,7 @@ func TestRequestThatNoCertificateControlsGetsNoKey(t *testing.T) {
 	}, func(t *testing.T, ns *harness.Namespace, disown func(*scene)) {
 		s := stage(ns, 2, harness.IR)
 		disown(s)
+		delete(s.request.Annotations, cmapi.CertificateRequestRevisionAnnotationKey)
 		s.submit().WaitFailed("P10CR", "RAVerified")
 		s.wantNothingBegun()
 		if s.readWorkloadSecrets() {
@@ -147,11 +148,12 @@ func TestRequestThatNoCertificateControlsGetsNoKey(t *testing.T) {
 	})
 }
 
-func TestRequestWithoutOwnerEnrollsWhateverItsRevision(t *testing.T) {
+func TestRequestThatClaimsARevisionWithoutOwnerIsNeverSent(t *testing.T) {
 	t.Parallel()
 	s := stage(cluster.Namespace(t), 2, harness.KUR)
 	s.request.OwnerReferences = nil
-	s.wantIssuedBy(s.submit(), "p10cr")
+	s.submit().WaitFailed("Superseded", "restore")
+	s.wantNothingBegun()
 	if s.readWorkloadSecrets() {
 		t.Error("a workload Secret was read")
 	}

@@ -51,7 +51,7 @@ func TestKubeletSignersAreOptIn(t *testing.T) {
 	ignored := []*request{clientDraft("node-1").approved(ns), servingDraft("node-1").approved(ns)}
 	// With the client signer off, no issuer is reserved and neither is any name.
 	d := workloadDraft(s.client)
-	d.Subject = pkix.Name{CommonName: "system:monitor"}
+	d.Subject, d.Usages = pkix.Name{CommonName: "system:monitor"}, clientDraft("").Usages
 	d.approved(ns).waitIssued()
 	s.clientCA.WantMessages("p10cr certConf")
 	s.servingCA.WantMessages("")

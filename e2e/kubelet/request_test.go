@@ -14,7 +14,7 @@ import (
 
 	"github.com/cmp-issuer/cmp-issuer/e2e/harness"
 	"github.com/cmp-issuer/cmp-issuer/e2e/testca"
-	"github.com/cmp-issuer/cmp-issuer/signer"
+	"github.com/cmp-issuer/cmp-issuer/signer/problem"
 )
 
 // draft is a CertificateSigningRequest yet to be made.
@@ -103,7 +103,7 @@ func (r *request) waitIssued() []*x509.Certificate {
 	return chain
 }
 
-func (r *request) waitFailed(reason signer.Reason, texts ...string) {
+func (r *request) waitFailed(reason problem.Reason, texts ...string) {
 	r.ns.T.Helper()
 	failure := r.outcome()
 	if len(r.Status.Certificate) > 0 {

@@ -12,7 +12,7 @@ import (
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 	"github.com/cmp-issuer/cmp-issuer/e2e/harness"
 	"github.com/cmp-issuer/cmp-issuer/e2e/testca"
-	"github.com/cmp-issuer/cmp-issuer/signer"
+	"github.com/cmp-issuer/cmp-issuer/signer/problem"
 )
 
 var drafts = map[string]func(node string) *draft{"client": clientDraft, "serving": servingDraft}
@@ -53,7 +53,7 @@ func TestKubeletRequestRules(t *testing.T) {
 				t.Logf("a %s request with %s", role, test.name)
 				d := newDraft("node-1")
 				test.edit(d)
-				d.approved(ns).waitFailed(signer.ReasonInvalidRequest, d.SignerName, test.want)
+				d.approved(ns).waitFailed(problem.InvalidRequest, d.SignerName, test.want)
 			}
 		}
 	}
@@ -96,7 +96,7 @@ func TestKubeletCertificateRules(t *testing.T) {
 		for role, ca := range map[string]*harness.CA{"client": s.clientCA, "serving": s.servingCA} {
 			t.Logf("a %s certificate with %s", role, test.name)
 			ca.Configure(func(b *testca.Behavior) { b.Template = func(_ *testca.Exchange, c *x509.Certificate) { test.edit(c) } })
-			drafts[role]("node-1").approved(ns).waitFailed(signer.ReasonCertificateRefused, test.want)
+			drafts[role]("node-1").approved(ns).waitFailed(problem.CertificateRefused, test.want)
 			if issued := ca.Ledger.Certificates(); issued[len(issued)-1].State != testca.Rejected {
 				t.Errorf("the CA holds it as %s, want it rejected", issued[len(issued)-1].State)
 			}
@@ -104,19 +104,20 @@ func TestKubeletCertificateRules(t *testing.T) {
 	}
 }
 
-func TestClientIssuerServesNothingElse(t *testing.T) {
+func TestKubeletIssuersServeNothingElse(t *testing.T) {
 	ns := cluster.Namespace(t)
 	s := newSigners(ns, freshCA())
 	const refusal = "serves nothing else"
 	s.client.Request("web").WaitFailed(refusal)
 	s.client.Certificate("app").Request(1).WaitFailed(refusal)
-	workloadDraft(s.client).approved(ns).waitFailed(signer.ReasonNotPermitted, refusal)
+	workloadDraft(s.client).approved(ns).waitFailed(problem.NotPermitted, refusal)
 	node := clientDraft("node-1")
 	node.SignerName = workloadDraft(s.client).SignerName
-	node.approved(ns).waitFailed(signer.ReasonNotPermitted, refusal)
+	node.approved(ns).waitFailed(problem.NotPermitted, refusal)
 	s.clientCA.WantMessages("")
 
-	s.serving.Request("other").WaitIssued()
+	s.serving.Request("other").WaitFailed(refusal)
+	s.servingCA.WantMessages("")
 }
 
 func TestSystemNamesAreRefusedElsewhere(t *testing.T) {
@@ -127,12 +128,13 @@ func TestSystemNamesAreRefusedElsewhere(t *testing.T) {
 	for name, subject := range map[string]pkix.Name{
 		"group":    {CommonName: "jo", Organization: []string{"staff", "system:masters"}},
 		"user":     {CommonName: "system:kube-controller-manager"},
+		"kubeadm":  {CommonName: "jo", Organization: []string{"kubeadm:cluster-admins"}},
 		"node":     nodeSubject("node-1"),
 		"spelling": {CommonName: "jo", Organization: []string{" System:masters"}},
 	} {
 		d := workloadDraft(issuer)
 		d.Subject = subject
-		d.approved(ns).waitFailed(signer.ReasonNotPermitted, "system: name")
+		d.approved(ns).waitFailed(problem.NotPermitted, "system: name")
 		issuer.Request(name, func(r *harness.Request) { r.Spec.Request = d.Request }).WaitFailed("system: name")
 	}
 	ca.WantMessages("")

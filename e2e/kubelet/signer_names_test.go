@@ -13,7 +13,7 @@ import (
 	"github.com/cmp-issuer/cmp-issuer/e2e/harness"
 	"github.com/cmp-issuer/cmp-issuer/e2e/sandbox"
 	"github.com/cmp-issuer/cmp-issuer/e2e/testca"
-	"github.com/cmp-issuer/cmp-issuer/signer"
+	"github.com/cmp-issuer/cmp-issuer/signer/problem"
 )
 
 func TestSignerNames(t *testing.T) {
@@ -44,7 +44,7 @@ func TestSignerNameWithoutNamespace(t *testing.T) {
 	t.Parallel()
 	d := servingDraft("web")
 	d.SignerName = "cmpissuers.cmp-issuer.io/only-a-name"
-	d.approved(cluster.Namespace(t)).waitFailed(signer.ReasonInvalidRequest, "<namespace>.<name>")
+	d.approved(cluster.Namespace(t)).waitFailed(problem.InvalidRequest, "<namespace>.<name>")
 }
 
 // bindGroup gives a group one of Kubernetes' own ClusterRoles.
@@ -83,7 +83,7 @@ func TestNamespacedIssuerNeedsReference(t *testing.T) {
 		if test.allowed {
 			request.waitIssued()
 		} else {
-			request.waitFailed(signer.ReasonNotPermitted, `"jo"`, "reference")
+			request.waitFailed(problem.NotPermitted, `"jo"`, "reference")
 			ca.WantMessages("")
 		}
 	}

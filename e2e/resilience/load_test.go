@@ -89,6 +89,7 @@ func TestWritesPerCertificate(t *testing.T) {
 	waiting := broken.Create().Request("waiting")
 	ns.WaitEvent(waiting, "SecretNotFound")
 	ns.WaitEvent(broken, "SecretNotFound")
+	time.Sleep(2 * time.Second) // For the issuers' last status writes.
 	calls.take()
 	ns.Must(cluster.Controller.Restart(t.Context(), start...))
 	// Longer than the interval at which what is not Ready is looked at again.

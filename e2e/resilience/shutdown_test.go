@@ -12,7 +12,7 @@ import (
 )
 
 func TestSIGTERMDrainsExchangesInFlight(t *testing.T) {
-	const each = 10
+	const each = 4 // What a new issuer may have in flight.
 	ns := cluster.Namespace(t)
 	release := make(chan struct{})
 	ca := ns.CA(strict.apply, func(b *testca.Behavior) {

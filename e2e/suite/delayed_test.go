@@ -144,19 +144,20 @@ func TestHarmlessEditsDoNotDisturbPolling(t *testing.T) {
 	}
 }
 
-func TestOutcomeIsUnknownAtMaximumDuration(t *testing.T) {
+func TestRequestWithoutAUsableResponseEndsAtMaximumDuration(t *testing.T) {
 	type silence struct {
 		habit func(*harness.CA) harness.BehaviorEdit
 		says  string
+		state testca.State
 	}
 	harness.Each(t, &cluster, map[string]silence{
-		"no answer":      {func(*harness.CA) harness.BehaviorEdit { return harness.After((*testca.Exchange).Drop) }, "no answer came"},
-		"unknown signer": {func(ca *harness.CA) harness.BehaviorEdit { return respondAs(ca.NewClient("RA", testca.ECDSA)) }, "may not answer for the CA"},
+		"no answer":      {func(*harness.CA) harness.BehaviorEdit { return harness.After((*testca.Exchange).Drop) }, "outcome unknown: no response came", testca.Unconfirmed},
+		"unknown signer": {func(ca *harness.CA) harness.BehaviorEdit { return respondAs(ca.NewClient("RA", testca.ECDSA)) }, "CertificateRefused", testca.Rejected},
 	}, func(_ *testing.T, ns *harness.Namespace, c silence) {
 		ca := ns.CA()
 		issuer := ns.Issuer(ca, func(spec *v1alpha1.IssuerSpec) { spec.Transaction.MaximumDuration = "1s" })
 		ca.Configure(c.habit(ca))
-		issuer.Request("web").WaitFailed("outcome unknown", "maximumDuration", c.says, ca.WaitMessages(1)[0].TransactionID)
-		ca.WantCertificates(testca.Unconfirmed)
+		issuer.Request("web").WaitFailed("maximumDuration", c.says, ca.WaitMessages(1)[0].TransactionID)
+		ca.WantCertificates(c.state)
 	})
 }

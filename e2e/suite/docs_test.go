@@ -99,8 +99,8 @@ func TestTheManualNamesEveryReasonAndMetric(t *testing.T) {
 		page, pattern string
 		sources       []string
 	}{
-		{"docs/troubleshooting.md", `Reason = "(\w+)"`, []string{"signer/problem.go"}},
-		{"docs/metrics.md", `"(cmp_issuer_\w+)"`, []string{"signer/*.go", "controllers/*.go"}},
+		{"docs/troubleshooting.md", `Reason = "(\w+)"`, []string{"signer/problem/reason.go"}},
+		{"docs/metrics.md", `"(cmp_issuer_\w+)"`, []string{"controllers/*.go"}},
 		{"docs/metrics.md", `alert: (\w+)`, []string{"charts/cmp-issuer/monitoring/alerts.yaml"}},
 	} {
 		page, found := contentOf(t, root+c.page), 0

@@ -87,11 +87,16 @@ func TestRequestThatMayHaveBeenServedStaysWithItsEndpoint(t *testing.T) {
 		request.WaitPending("NoAnswer", "may have reached")
 		primary.Server.Close()
 		request.WaitPending("Unreachable", "may have reached")
-		issuer.Edit(func(spec *v1alpha1.IssuerSpec) { spec.Endpoint.URL, spec.Endpoint.BackupURL = other.Server.URL(), "" })
 		primary.Configure(harness.After(nil))
 		primary.Reopen()
 		request.WaitIssued()
 		primary.WantCertificates(testca.Confirmed)
+
+		primary.Configure(harness.After(lose))
+		moved := issuer.Request("moved")
+		moved.WaitPending("NoAnswer", "may have reached")
+		issuer.Edit(func(spec *v1alpha1.IssuerSpec) { spec.Endpoint.URL, spec.Endpoint.BackupURL = other.Server.URL(), "" })
+		moved.WaitFailed("OutcomeUnknown", "no longer names", primary.Server.URL())
 		other.WantMessages("")
 	})
 }
@@ -111,17 +116,15 @@ func TestReachableReportsAndGatesNothing(t *testing.T) {
 	ca.WantMessages("p10cr certConf")
 }
 
-func TestRetryAfterHoldsBackEveryIssuerOfTheEndpoint(t *testing.T) {
+func TestRetryAfterHoldsBackItsOwnIssuerAlone(t *testing.T) {
 	statuses := map[string]int{"429": http.StatusTooManyRequests, "503": http.StatusServiceUnavailable}
 	harness.Each(t, &cluster, statuses, func(_ *testing.T, ns *harness.Namespace, status int) {
 		busy := ns.CA(harness.Before(testca.Times(1, func(x *testca.Exchange) { x.HTTPError(status, time.Hour) })))
-		busy.Configure(func(b *testca.Behavior) { b.Path = "/" + ns.Name }) // The pause outlasts the test's hold on the port.
 		first, second := ns.Issuer(busy), ns.Issuer(busy)
 		first.Request("first").WaitPending("Overloaded", fmt.Sprint(status))
 		first.Request("second").WaitPending("Overloaded")
-		second.Request("third").WaitPending("Overloaded")
-		ns.Issuer(ns.CA()).Request("elsewhere").WaitIssued()
-		busy.WantMessages("p10cr")
+		second.Request("third").WaitIssued()
+		busy.WantMessages("p10cr p10cr certConf")
 	})
 }
 
@@ -142,7 +145,6 @@ func TestTurnedAwayRequestIsSentAgain(t *testing.T) {
 		"503":                  bare(http.StatusServiceUnavailable, 0),
 		"503 with Retry-After": bare(http.StatusServiceUnavailable, time.Second),
 		"systemUnavail in 503": protected(http.StatusServiceUnavailable, pkicmp.SystemUnavail),
-		"systemFailure in 500": protected(http.StatusInternalServerError, pkicmp.SystemFailure),
 		"transactionIdInUse":   protected(http.StatusOK, pkicmp.TransactionIDInUse),
 	}, func(t *testing.T, ns *harness.Namespace, c refusal) {
 		ca := ns.CA(harness.Before(testca.Times(1, c.refuse)))

@@ -5,7 +5,6 @@ import (
 	"crypto/x509/pkix"
 	"net"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -68,9 +67,12 @@ func TestOtherSubjectChangeIsAcceptedWithAWarning(t *testing.T) {
 		}))
 		certificate := ns.Issuer(ca, func(spec *v1alpha1.IssuerSpec) { spec.Protocol.Renewal = renewal }).Certificate("web")
 		certificate.WaitRevision(1)
-		event := ns.WaitEvent(certificate, "SubjectChanged", "O=Added")
-		if event.Type != corev1.EventTypeWarning || strings.Contains(event.Message, "KUR") != (renewal == v1alpha1.OperationKUR) {
-			t.Errorf("the Event is %s: %s; want a Warning that names KUR only if it is used", event.Type, event.Message)
+		if event := ns.WaitEvent(certificate, "SubjectChanged", "O=Added"); event.Type != corev1.EventTypeWarning {
+			t.Errorf("the Event is %s, want a Warning", event.Type)
+		}
+		certificate.Renew()
+		if certificate.WaitRevision(2); renewal == v1alpha1.OperationKUR {
+			ns.WaitEvent(certificate, "SubjectKept", "O=Added")
 		}
 	})
 }
@@ -149,7 +151,7 @@ func TestIssuingCAMayBeTheAnchor(t *testing.T) {
 	ca := ns.CA(signResponses)
 	issuer, anchor := ns.NewIssuer(v1alpha1.IssuerKind, ca), ca.Intermediate().Certificate()
 	issuer.Trust.Data["ca.crt"] = testca.PEM(anchor)
-	if issued := issuer.Create().Request("web").WaitIssued(); len(issued.Chain) != 1 || !issued.Root.Equal(anchor) {
-		t.Errorf("got %d certificates under %s, want the leaf alone under the issuing CA", len(issued.Chain), issued.Root.Subject)
+	if issued := issuer.Create().Request("web").WaitIssued(); len(issued.Chain) != 2 || !issued.Root.Equal(anchor) {
+		t.Errorf("got %d certificates under %s, want the leaf and the issuing CA, under the issuing CA", len(issued.Chain), issued.Root.Subject)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -148,8 +149,12 @@ func TestMetricsAndLogs(t *testing.T) {
 			lines = append(lines, line)
 		}
 	}
-	if id := ca.Ledger.Enrollments()[0].TransactionID; len(lines) != 1 || !json.Valid([]byte(lines[0])) || !strings.Contains(lines[0], `"transactionID":"`+id+`"`) {
-		t.Errorf("want one JSON line with transaction %s, got %q", id, lines)
+	id := ca.Ledger.Enrollments()[0].TransactionID
+	malformed := func(line string) bool {
+		return !json.Valid([]byte(line)) || !strings.Contains(line, `"transactionID":"`+id+`"`)
+	}
+	if len(lines) != 2 || slices.ContainsFunc(lines, malformed) {
+		t.Errorf("want one JSON line for the receipt and one for the outcome, each with transaction %s; got %q", id, lines)
 	}
 }
 

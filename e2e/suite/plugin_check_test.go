@@ -46,7 +46,7 @@ func TestPluginCheckGivesTheFix(t *testing.T) {
 		"no password": {func(i *harness.Issuer, _ *harness.CA) { delete(i.Credentials.Data, "secret") },
 			[]string{"FAIL secrets", `has no key "secret"`, "PASS endpoint"}},
 		"server not trusted": {func(i *harness.Issuer, _ *harness.CA) { i.GetSpec().Transport.TLS.CASecretRef = nil },
-			[]string{"FAIL tls", "unknown authority", "spec.transport.tls.caSecretRef"}},
+			[]string{"FAIL tls", "unknown authority", "transport.tls.caSecretRef"}},
 		"no client certificate": {func(i *harness.Issuer, _ *harness.CA) { i.GetSpec().Transport.TLS.ClientCertificateSecretRef = nil },
 			[]string{"FAIL tls", "clientCertificateSecretRef"}},
 		"wrong path": {func(i *harness.Issuer, ca *harness.CA) { i.GetSpec().Endpoint.URL = ca.Server.URLOf("/wrong") },

@@ -12,7 +12,6 @@ import (
 	"github.com/cmp-issuer/cmp-issuer/e2e/harness"
 	"github.com/cmp-issuer/cmp-issuer/e2e/testca"
 	"github.com/cmp-issuer/cmp-issuer/pkicmp"
-	"github.com/cmp-issuer/cmp-issuer/signer"
 	"github.com/cmp-issuer/cmp-issuer/signer/keyfile"
 )
 
@@ -35,7 +34,7 @@ func TestPluginRevokesAfterConfirmation(t *testing.T) {
 		return kubectlWithPlugin(ns, text, "cmp", "revoke", "-n", ns.Name, "web", "--reason=key-compromise")
 	}
 	for _, refusal := range []string{"", "\n", "no\n"} {
-		answer(refusal).want(1, signer.Serial(leaf), "CN=web.example.com", "nothing was sent")
+		answer(refusal).want(1, pkicmp.SerialOf(leaf.Raw), "CN=web.example.com", "nothing was sent")
 	}
 	kubectlCMP(ns, "revoke", "web", "--yes", "--reason=because").want(2, "use one of unspecified, keyCompromise")
 	kubectlCMP(ns, "revoke", "web", "--yes", pluginUser(ns, "view", true)).want(2, "you may not read Secret")

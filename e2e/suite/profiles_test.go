@@ -41,6 +41,7 @@ var deviations = map[string]deviation{
 		behavior: func(b *testca.Behavior) { b.CAPubs = []pkicmp.BodyType{pkicmp.TypeCP, pkicmp.TypeKUP} }, says: "kurResponseCaPubs", onKUR: true,
 		control: func(spec *v1alpha1.IssuerSpec) { spec.Protocol.KURResponseCAPubs = v1alpha1.CAPubsRequireAbsent },
 	},
+	"no senderNonce":                  {behavior: func(b *testca.Behavior) { b.OmitSenderNonce = true }, says: "senderNonce"},
 	"signer without digitalSignature": {options: testca.Options{NoDigitalSignature: true}, issuer: harness.Signature, says: "digitalSignature"},
 	"our senderKID on a signed answer": {
 		behavior: func(b *testca.Behavior) { b.EchoSenderKID = true }, issuer: harness.Signature, says: "senderKID",
@@ -107,5 +108,5 @@ func TestStrictMACStillCountsASignedError(t *testing.T) {
 	t.Parallel()
 	ns := cluster.Namespace(t)
 	ca := ns.CA(func(b *testca.Behavior) { b.SignErrors = true }, harness.Before(func(x *testca.Exchange) { x.Fail(pkicmp.BadRequest, "no") }))
-	ns.Issuer(ca, rfc9483).Request("web").WaitFailed("RejectedByCA", "badRequest")
+	ns.Issuer(ca, rfc9483).Request("web").WaitPending("TurnedAway", "badRequest")
 }

@@ -20,7 +20,7 @@ func TestEJBCAsUnprotectedErrorForAWrongPassword(t *testing.T) {
 	issuer := ns.NewIssuer(v1alpha1.IssuerKind, ca)
 	issuer.Credentials.Data["secret"] = []byte("another password")
 	request := issuer.Create().Request("web")
-	request.WaitPending("unauthenticated", "wrong shared secret", "password")
+	request.WaitPending("unauthenticated", "Authentication failed", "password")
 	ns.SetKey(issuer.Credentials, "secret", []byte(testca.Password))
 	request.WaitIssued()
 	ca.WantCertificates(testca.Confirmed)
@@ -51,21 +51,26 @@ func macWith(password string) *pkicmp.MAC {
 	return mac
 }
 
-func TestProtectedRejectionIsToldInFull(t *testing.T) {
+func TestVerifiedRefusalIsToldInFull(t *testing.T) {
 	const failInfo, words = pkicmp.BadCertTemplate | pkicmp.UnacceptedPolicy, "domain not allowed"
-	harness.Each(t, &cluster, map[string]harness.BehaviorEdit{
-		"in a response": harness.Before(func(x *testca.Exchange) { x.Reject(failInfo, words) }),
-		"in an error":   harness.Before(func(x *testca.Exchange) { x.Fail(failInfo, words) }),
-		"in errorDetails": harness.Before(func(x *testca.Exchange) {
+	type refusal struct {
+		refuse harness.BehaviorEdit
+		// Only a rejection in the response is final.
+		condition, reason string
+	}
+	harness.Each(t, &cluster, map[string]refusal{
+		"in a response": {harness.Before(func(x *testca.Exchange) { x.Reject(failInfo, words) }), "Failed", "RejectedByCA"},
+		"signed without the signer": {edited(signResponses, func(b *testca.Behavior) { b.BareRejections = true },
+			harness.Before(testca.OnEnrollment(func(x *testca.Exchange) { x.Reject(failInfo, words) }))), "Failed", "RejectedByCA"},
+		"in an error": {harness.Before(func(x *testca.Exchange) { x.Fail(failInfo, words) }), "Pending", "TurnedAway"},
+		"in errorDetails": {harness.Before(func(x *testca.Exchange) {
 			x.Reply(&pkicmp.ErrorReport{StatusInfo: pkicmp.StatusInfo{Status: pkicmp.Rejection, FailInfo: failInfo}, Details: []string{words}})
-		}),
-		"signed without the signer": edited(signResponses, func(b *testca.Behavior) { b.BareRejections = true },
-			harness.Before(testca.OnEnrollment(func(x *testca.Exchange) { x.Reject(failInfo, words) }))),
-	}, func(t *testing.T, ns *harness.Namespace, reject harness.BehaviorEdit) {
-		ca := ns.CA(reject)
+		}), "Pending", "TurnedAway"},
+	}, func(t *testing.T, ns *harness.Namespace, c refusal) {
+		ca := ns.CA(c.refuse)
 		request, says := ns.Issuer(ca).Request("web"), []string{"rejection", "badCertTemplate", "unacceptedPolicy", words}
-		request.WaitFailed(says...)
-		if event := ns.WaitEvent(request, "RejectedByCA", says...); event.Type != corev1.EventTypeWarning {
+		request.Wait(c.condition, says...)
+		if event := ns.WaitEvent(request, c.reason, says...); event.Type != corev1.EventTypeWarning {
 			t.Errorf("the Event is %s, want Warning", event.Type)
 		}
 		if sent := len(ca.Ledger.Messages(pkicmp.TypeP10CR, pkicmp.TypeCertConf)); sent != 1 {
@@ -89,24 +94,21 @@ func TestRefusedMACSuiteIsNamedAndNeverLowered(t *testing.T) {
 		"the count as a bad password": {testca.Insta, func(spec *v1alpha1.IssuerSpec) {
 			spec.Protection.PasswordBasedMac.Algorithm.IterationCount = new(int32(4096))
 		}, longer, "badMessageCheck"},
-		"PBMAC1 as a bad request": {testca.EJBCARAMode, harness.PBMAC1, pbmac1, "badRequest"},
+		"PBMAC1 as a bad signature": {testca.XiPKI, harness.PBMAC1, pbmac1, "badMessageCheck"},
 	}, func(_ *testing.T, ns *harness.Namespace, c refusal) {
 		ca := ns.CA()
 		ca.Imitate(c.preset)
 		ns.Issuer(ca, c.issuer).Request("web").WaitPending(c.code, c.suite.String())
-		ca.WaitMessages(3)
+		ca.WaitMessages(2)
 		wantOnlySuite(ns, ca, c.suite)
 	})
 }
 
-func TestResentRequestFollowsAMendedRecipient(t *testing.T) {
+func TestRefusalOfARepeatLeavesTheOutcomeUnknown(t *testing.T) {
 	t.Parallel()
 	ns := cluster.Namespace(t)
 	ca := ns.CA(harness.After(testca.Times(1, (*testca.Exchange).Drop)))
 	issuer := ns.Issuer(ca, func(spec *v1alpha1.IssuerSpec) { spec.Protocol.Recipient = "CN=Another CA" })
-	request := issuer.Request("web")
-	request.WaitPending("wrongAuthority", "protocol.recipient", ca.Recipient())
-	issuer.Edit(func(spec *v1alpha1.IssuerSpec) { spec.Protocol.Recipient = ca.Recipient() })
-	request.WaitIssued()
-	ca.WantCertificates(testca.Confirmed)
+	issuer.Request("web").WaitFailed("OutcomeUnknown", "wrongAuthority", "protocol.recipient", ca.Recipient())
+	ca.WantMessages("p10cr p10cr")
 }

@@ -88,20 +88,27 @@ func TestAnswerOfAnUnknownSignerIsKeptUntilTheSignerIsListed(t *testing.T) {
 	})
 }
 
-func TestListedSignerIsNoAnchor(t *testing.T) {
+func TestListedSignerIsPinnedAndIsNoAnchor(t *testing.T) {
 	t.Parallel()
 	ns := cluster.Namespace(t)
 	ca, stranger := ns.CA(), testca.New(testca.Options{Name: "Stranger"})
 	issuer, responder := ns.Issuer(ca), stranger.NewResponder("Stranger RA", testca.ECDSA)
 	listSigners(ns, issuer, responder.Certificate(), stranger.Intermediate().Certificate(), stranger.Root())
 	ca.Configure(respondAs(responder))
-	request := issuer.WaitReady().Request("web")
-	request.WaitPending("CN=Stranger RA", "CN=Stranger Root CA 1", "cmpTrust.caSecretRef")
-	ca.WantMessages("p10cr")
+	issuer.WaitReady().Request("pinned").WaitIssued()
 
-	ns.SetKey(issuer.Trust, "ca.crt", testca.PEM(stranger.Root(), ca.Root()))
-	request.WaitIssued()
-	ca.WantMessages("p10cr certConf")
+	ca.Configure(respondAs(stranger.NewResponder("Unlisted RA", testca.ECDSA)))
+	issuer.Request("unlisted").WaitPending("UnverifiedAnswer", "CN=Unlisted RA", "CN=Stranger Root CA 1")
+
+	ca.Configure(edited(respondAs(responder), responding(func(r *pkicmp.CertResponse) {
+		issued, err := x509.ParseCertificate(r.Certificate)
+		ns.Must(err)
+		forged, err := stranger.Intermediate().Sign(issued)
+		ns.Must(err)
+		r.Certificate = forged.Raw
+	})))
+	issuer.Request("forged").WaitPending("UntrustedCertificate", "CN=Stranger Root CA 1", "cmpTrust.caSecretRef")
+	ca.WantMessages("p10cr certConf p10cr p10cr")
 }
 
 func TestMissingIntermediateIsAskedForOnce(t *testing.T) {

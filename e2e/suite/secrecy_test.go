@@ -113,11 +113,12 @@ func TestNoKeyAndNothingDerivedFromThePasswordIsWritten(t *testing.T) {
 		e.hideKey(ns, ca.Client)
 		digest := sha256.Sum256([]byte(password))
 		e.hide("the password", []byte(password))
+		e.hide("the reference", []byte(testca.Reference))
 		e.hide("the password's digest", digest[:])
 
 		// Public values from the first and the last writes show that the search finds what is there.
 		ns.Await("the first request and the last certificate among what was written", func() bool {
-			return e.shows(ca.Ledger.Messages()[0].Request.Body.(*pkicmp.PKCS10).DER) && e.shows(last.Certificate().Raw) && e.shows([]byte("Issued certificate"))
+			return e.shows(ca.Ledger.Messages()[0].Request.Header.SenderNonce) && e.shows(last.Certificate().Raw) && e.shows([]byte("Issued certificate"))
 		})
 		for _, path := range []string{cluster.Controller.LogPath(), cluster.Webhook.LogPath()} {
 			log, err := os.ReadFile(path)

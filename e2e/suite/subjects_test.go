@@ -2,6 +2,7 @@ package suite
 
 import (
 	"bytes"
+	"crypto/x509"
 	"reflect"
 	"testing"
 
@@ -72,6 +73,13 @@ func TestNamesAndUsagesReachTheCAByteForByte(t *testing.T) {
 			template := crmfOf(message).Template
 			if !bytes.Equal(template.Subject, csr.RawSubject) || !bytes.Equal(template.PublicKey, csr.RawSubjectPublicKeyInfo) {
 				t.Errorf("the %s has subject %x or another key, want %x", message.Type, []byte(template.Subject), csr.RawSubject)
+			}
+			// The exception is cert-manager's default of keyEncipherment, which an ECDSA key cannot have.
+			for i, extension := range csr.Extensions {
+				if extension.Id.Equal(pki.OIDExtensionKeyUsage) && len(certificate.Spec.Usages) == 0 {
+					csr.Extensions[i], err = pki.MarshalKeyUsage(x509.KeyUsageDigitalSignature)
+					ns.Must(err)
+				}
 			}
 			if !reflect.DeepEqual(template.Extensions, csr.Extensions) {
 				t.Errorf("the %s has the extensions %v, want %v", message.Type, template.Extensions, csr.Extensions)

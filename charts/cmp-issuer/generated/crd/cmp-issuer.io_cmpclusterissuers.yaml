@@ -29,6 +29,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Reachable")].status
       name: Reachable
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Accepted")].status
+      name: Accepted
+      type: string
     - jsonPath: .status.effective.initialEnrollment
       name: Enrollment
       type: string
@@ -708,8 +711,9 @@ spec:
             properties:
               conditions:
                 description: |-
-                  Conditions are Ready (spec and credentials are usable), Reachable (the endpoint answers;
-                  it gates nothing) and LifetimesCapped (the issuing CA's expiry cuts certificates short).
+                  Conditions are Ready (spec and credentials are usable), Reachable (the endpoint responds),
+                  Accepted (the CA takes the issuer's requests) and LifetimesCapped (the issuing CA's expiry cuts
+                  certificates short). The last three gate nothing.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -776,23 +780,25 @@ spec:
                     description: InitialEnrollment is the operation for a first revision.
                     type: string
                   kurResponseCaPubs:
-                    description: KURResponseCAPubs says whether the answer to a KUR
-                      may carry caPubs.
+                    description: KURResponseCAPubs says whether the response to a
+                      KUR may carry caPubs.
                     enum:
                     - Accept
                     - RequireAbsent
                     type: string
                   macResponseProtection:
                     description: MACResponseProtection says whether a MAC-protected
-                      request may get a signed answer.
+                      request may get a signed response.
                     enum:
                     - AllowSignature
                     - Strict
                     type: string
                   p10crResponseCertReqId:
                     description: 'P10CRResponseCertReqID is the certReqId required
-                      in the answer to a P10CR. Absent: -1 or 0.'
+                      in the response to a P10CR. Absent: -1 or 0.'
                     format: int32
+                    maximum: 0
+                    minimum: -1
                     type: integer
                   protection:
                     description: Protection is the kind of protection on requests

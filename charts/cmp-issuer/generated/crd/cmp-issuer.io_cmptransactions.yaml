@@ -51,7 +51,7 @@ spec:
         description: |-
           CMPTransaction is the controller's record of one request's dealings with the CA, from which it
           resumes after a restart. It is named after the request's UID and deleted with the request. It
-          holds no private key and nothing derived from a shared secret. It shows the last step that had
+          holds nothing from the issuer's Secrets, and no private key. It shows the last step that had
           to be saved; the outcome is on the request.
         properties:
           apiVersion:
@@ -133,30 +133,56 @@ spec:
             properties:
               answer:
                 description: |-
-                  Answer is the DER of an answer that the issuer's settings do not let us accept. It is
+                  Response is the DER of a response that cmpTrust or a setting does not let us accept. It is
                   either signed, or its MAC was verified and then left out.
+                format: byte
+                type: string
+              certHash:
+                description: CertHash identifies the certificate in a certConf, where
+                  chain does not hold it.
+                format: byte
+                type: string
+              certHashAlg:
+                description: CertHashAlg is the DER identifier of that hash, if the
+                  certConf has to name it.
                 format: byte
                 type: string
               certReqId:
                 description: CertReqID is the number by which the CA refers to the
                   request.
                 format: int64
+                maximum: 0
+                minimum: -1
                 type: integer
               chain:
                 description: |-
-                  Chain holds DER certificates, the new one first. From phase Issued on it ends with the
-                  trust anchor; in phase Untrusted the others are whatever the CA sent along.
+                  Chain holds the new certificate's DER, then that of the CAs that came with it. A refused
+                  certificate is not kept.
                 items:
                   format: byte
                   type: string
                 type: array
                 x-kubernetes-list-type: atomic
+              confirmBy:
+                description: ConfirmBy is the CA's confirmWaitTime, after which it
+                  may revoke an unconfirmed certificate.
+                format: date-time
+                type: string
+              confirmCount:
+                description: ConfirmCount counts the certConfs that may have arrived,
+                  as far as that matters.
+                format: int32
+                maximum: 100
+                minimum: 0
+                type: integer
               delay:
                 description: Delay is present while the CA has told us to wait.
                 properties:
                   certReqId:
                     description: CertReqID goes into each pollReq.
                     format: int64
+                    maximum: 0
+                    minimum: -1
                     type: integer
                   nextPollAt:
                     description: NextPollAt is when to ask again.
@@ -164,7 +190,7 @@ spec:
                     type: string
                   requestNonce:
                     description: RequestNonce is the senderNonce of the delayed message,
-                      which the final answer may echo.
+                      which the final response may echo.
                     format: byte
                     type: string
                 required:
@@ -172,6 +198,10 @@ spec:
                 - nextPollAt
                 - requestNonce
                 type: object
+              idReused:
+                description: IDReused is true if the request was turned away under
+                  this ID before.
+                type: boolean
               implicitConfirm:
                 description: ImplicitConfirm is true when we asked to skip certConf
                   and the CA has not declined.
@@ -179,8 +209,18 @@ spec:
               message:
                 description: Message explains reason.
                 type: string
+              messageTime:
+                description: MessageTime is the time in the request. With salt and
+                  senderNonce, it makes a repeat the same bytes.
+                format: date-time
+                type: string
+              peerName:
+                description: PeerName is the DER name of its verified sender, to which
+                  polls and confirmations are addressed.
+                format: byte
+                type: string
               peerNonce:
-                description: PeerNonce is the senderNonce of the CA's last answer.
+                description: PeerNonce is the senderNonce of the CA's last response.
                 format: byte
                 type: string
               phase:
@@ -198,25 +238,47 @@ spec:
                 - Failed
                 type: string
               polls:
-                description: Polls counts the polls that the CA has answered.
+                description: Polls counts the polls that the CA has responded to.
                 format: int32
+                maximum: 2147483647
+                minimum: 0
                 type: integer
               reason:
-                description: Reason classifies why the transaction is turned away,
-                  rejecting or failed.
+                description: Reason classifies why the transaction waits, is rejecting
+                  or has failed.
+                type: string
+              receivedAt:
+                description: ReceivedAt is when the certificate arrived.
+                format: date-time
+                type: string
+              repeatAt:
+                description: RepeatAt is the earliest time for the next of those sends.
+                format: date-time
                 type: string
               request:
-                description: Request is the DER of the CMP request while it may need
-                  sending again. A MAC is left out.
+                description: |-
+                  Request is the DER of the request, in a transaction that an earlier release began.
+                  It is read for its time and salt, and dropped at the next write.
                 format: byte
                 type: string
+              salt:
+                description: Salt is the random salt of the MAC.
+                format: byte
+                type: string
+              sendCount:
+                description: SendCount counts the sends of the request that may have
+                  been served. The limit is four.
+                format: int32
+                maximum: 4
+                minimum: 0
+                type: integer
               senderNonce:
                 description: SenderNonce belongs to our next or outstanding message.
                 format: byte
                 type: string
               sentAt:
-                description: SentAt is when the CA may have taken the request. maximumDuration
-                  runs from here.
+                description: SentAt is when the CA may first have taken the request.
+                  maximumDuration runs from here.
                 format: date-time
                 type: string
               serialNumber:
@@ -224,8 +286,8 @@ spec:
                 type: string
               signerChain:
                 description: |-
-                  SignerChain holds the DER certificate that signed the CA's last answer, then its
-                  intermediates. Later answers may leave them out.
+                  SignerChain holds the DER certificates of the last response's signer, where chain lacks
+                  them. Later responses may leave them out.
                 items:
                   format: byte
                   type: string
@@ -235,8 +297,16 @@ spec:
                 description: TransactionID is the CMP transaction ID in hexadecimal,
                   as CAs log it.
                 type: string
+              unverifiedCount:
+                description: UnverifiedCount counts the responses to them that failed
+                  verification.
+                format: int32
+                maximum: 100
+                minimum: 0
+                type: integer
               url:
-                description: URL is the endpoint that has, or may have, the request.
+                description: URL is the endpoint that has, or may have, the request,
+                  without its query.
                 type: string
             required:
             - phase

@@ -4,17 +4,16 @@ package check
 import (
 	"context"
 	"crypto/x509"
-	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/kube"
 	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/screen"
 	"github.com/cmp-issuer/cmp-issuer/pkicmp"
-	"github.com/cmp-issuer/cmp-issuer/signer"
+	"github.com/cmp-issuer/cmp-issuer/signer/issuers"
 	"github.com/cmp-issuer/cmp-issuer/signer/lifetime"
+	"github.com/cmp-issuer/cmp-issuer/signer/problem"
 	"github.com/cmp-issuer/cmp-issuer/validation"
 )
 
@@ -32,15 +31,15 @@ func Issuer(ctx context.Context, cluster *kube.Cluster, issuer v1alpha1.Issuer) 
 	c := &checker{Report: Report{Issuer: kube.Describe(issuer)}, cluster: cluster, issuer: issuer}
 	c.awaitStatus(ctx)
 	c.spec, c.now = c.issuer.GetSpec().Effective(), time.Now()
-	var authority *signer.Authority
+	var loaded *issuers.Issuer
 	if c.checkSpec() {
-		authority = c.checkSecrets(ctx)
+		loaded = c.checkSecrets(ctx)
 	} else {
 		c.add(Secrets, Skip, "the spec must be valid first", "")
 	}
 	c.checkRBAC(ctx)
-	if authority != nil {
-		c.checkEndpoints(ctx, authority.Client)
+	if loaded != nil {
+		c.checkEndpoints(ctx, &loaded.Client.HTTP)
 	} else {
 		c.add(TLS, Skip, "it takes the issuer's Secrets", "")
 		c.add(Endpoint, Skip, "it takes the issuer's Secrets", "")
@@ -75,8 +74,8 @@ func (c *checker) reference() string {
 
 // addError reports what the signer or the API server said.
 func (c *checker) addError(area Area, err error, unchecked string) {
-	if problem, ok := errors.AsType[*signer.Problem](err); ok {
-		c.addAdvised(area, Fail, problem.Message, "; ")
+	if cause := problem.In(err); cause != nil {
+		c.addAdvised(area, Fail, cause.Message, "; ")
 	} else if unseen := kube.Unseen(err); unseen != nil {
 		c.addAdvised(area, Skip, unchecked+": "+unseen.Error(), "; ")
 	} else {
@@ -84,26 +83,24 @@ func (c *checker) addError(area Area, err error, unchecked string) {
 	}
 }
 
-func (c *checker) checkSecrets(ctx context.Context) *signer.Authority {
-	authority, err := c.cluster.Authority(ctx, c.issuer)
+func (c *checker) checkSecrets(ctx context.Context) *issuers.Issuer {
+	loaded, err := c.cluster.Load(ctx, c.issuer)
 	if err != nil {
 		c.addError(Secrets, err, "not checked")
 		return nil
 	}
-	if _, err := authority.Protector(c.now); err != nil {
+	if _, err := loaded.Credentials(c.now); err != nil {
 		c.addError(Secrets, err, "the credentials are not checked")
-	} else if certificate := authority.ProtectionCertificate(); certificate != nil {
+	} else if certificate := loaded.ProtectionCertificate(); certificate != nil {
 		c.checkExpiry(Secrets, "the signing certificate", certificate, "replace it in Secret "+c.spec.Protection.Signature.SecretRef.Name)
 	} else {
 		c.add(Secrets, Pass, "the reference and the password are there; only a request shows whether the CA accepts them", "")
 	}
-	// An old root is expected to run out beside its successor.
-	last := slices.MaxFunc(authority.Anchors, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
-	c.checkExpiry(Secrets, "the trust anchor", last, "add the CA's current root to the anchors in spec.cmpTrust")
-	if certificate := authority.TLSCertificate; certificate != nil {
+	c.checkExpiry(Secrets, "the trust anchor", loaded.LastAnchor(), "add the CA's current root to the anchors in spec.cmpTrust")
+	if certificate := loaded.TLSCertificate; certificate != nil {
 		c.checkExpiry(Secrets, "the TLS client certificate", certificate, "replace it in Secret "+c.spec.Transport.TLS.ClientCertificateSecretRef.Name)
 	}
-	return authority
+	return loaded
 }
 
 func (c *checker) checkExpiry(area Area, role string, certificate *x509.Certificate, fix string) {

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 	"github.com/cmp-issuer/cmp-issuer/pkicmp"
+	"github.com/cmp-issuer/cmp-issuer/signer/ca"
 	"github.com/cmp-issuer/cmp-issuer/signer/lifetime"
 )
 
@@ -33,13 +35,14 @@ func (c *checker) checkEndpoint(ctx context.Context, client *pkicmp.Client, fiel
 	}), url)
 
 	shown, state := pkicmp.DisplayURL(url), session.Load()
+	failure, _ := errors.AsType[*pkicmp.ExchangeError](err)
 	switch {
 	case !strings.HasPrefix(strings.ToLower(url), "https:"):
 		c.add(TLS, Skip, shown+" is plain HTTP", "")
 	case state == nil:
 		c.add(TLS, Skip, "there is no connection to "+shown, "")
-	case err != nil && (!state.HandshakeComplete || strings.Contains(err.Error(), "tls: ")):
-		c.add(TLS, Fail, err.Error(), tlsFix(err.Error(), field))
+	case failure != nil && (!state.HandshakeComplete || failure.TLS != pkicmp.NoTLSFailure):
+		c.add(TLS, Fail, failure.Error(), ca.TLSAdvice(cmp.Or(failure.TLS, pkicmp.HandshakeFailed)))
 		c.add(Endpoint, Skip, "TLS to "+shown+" must work first", "")
 		return
 	default:
@@ -72,20 +75,6 @@ func (c *checker) addUnreachable(field, failure string) {
 		return
 	}
 	c.add(Endpoint, Fail, failure, "check the host and port in "+field+", and that the CA is running")
-}
-
-func tlsFix(failure, field string) string {
-	switch {
-	case strings.Contains(failure, "unknown authority"), strings.Contains(failure, "not trusted"):
-		return "put the root of the server's TLS certificate in a Secret, and name that in spec.transport.tls.caSecretRef; cmpTrust is not used for TLS"
-	case strings.Contains(failure, "expired") && strings.Contains(failure, "x509"):
-		return "have the server's TLS certificate renewed, or check the clocks"
-	case strings.Contains(failure, "x509"):
-		return "use a host name in " + field + " that the server's TLS certificate is for"
-	case strings.Contains(failure, "certificate"):
-		return "name a client certificate that the server accepts in spec.transport.tls.clientCertificateSecretRef"
-	}
-	return "check the scheme and port in " + field + ", and that the server offers TLS 1.2 or later"
 }
 
 // statusFix is "" for a status that a working CMP server may give to something that is not CMP.

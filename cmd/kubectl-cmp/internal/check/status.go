@@ -3,7 +3,6 @@ package check
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	apiutil "github.com/cert-manager/cert-manager/pkg/api/util"
@@ -16,7 +15,8 @@ import (
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/kube"
-	"github.com/cmp-issuer/cmp-issuer/signer"
+	"github.com/cmp-issuer/cmp-issuer/signer/issuers"
+	"github.com/cmp-issuer/cmp-issuer/signer/problem"
 )
 
 func (c *checker) ref() cmmeta.IssuerReference {
@@ -26,7 +26,7 @@ func (c *checker) ref() cmmeta.IssuerReference {
 // awaitStatus gives the controller a moment with an issuer that has only just been applied.
 func (c *checker) awaitStatus(ctx context.Context) {
 	// That it does not report in time is a finding of checkStatus.
-	_ = wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, signer.RecheckInterval, true, func(ctx context.Context) (bool, error) {
+	_ = wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, issuers.RecheckInterval, true, func(ctx context.Context) (bool, error) {
 		if c.condition(v1alpha1.ConditionReady) != nil {
 			return true, nil
 		}
@@ -53,6 +53,9 @@ func (c *checker) checkStatus() {
 		c.add(Status, Fail, "the controller's last try failed: "+reachable.Message,
 			"if the endpoint passes from here, check the cluster's DNS, its network policies and the chart's proxy values")
 	}
+	if accepted := c.condition(v1alpha1.ConditionAccepted); accepted != nil && accepted.Status == metav1.ConditionFalse {
+		c.addAdvised(Status, Fail, accepted.Message, "; ")
+	}
 	if capped := meta.FindStatusCondition(c.issuer.GetStatus().Conditions, v1alpha1.ConditionLifetimesCapped); capped != nil && capped.Status == metav1.ConditionTrue {
 		c.addAdvised(Status, Warn, capped.Message, "; ")
 	}
@@ -68,8 +71,8 @@ func (c *checker) condition(conditionType string) *metav1.Condition {
 }
 
 // onlyRequestsShow are the faults in credentials and trust that it takes a CMP exchange to find.
-var onlyRequestsShow = []signer.Reason{
-	signer.ReasonUnauthenticatedError, signer.ReasonTurnedAway, signer.ReasonUnverifiedAnswer, signer.ReasonUntrustedCertificate,
+var onlyRequestsShow = []problem.Reason{
+	problem.UnauthenticatedError, problem.TurnedAway, problem.UnverifiedResponse, problem.UntrustedCertificate,
 }
 
 // checkRequests learns from the requests that are waiting, one of each cause.
@@ -84,10 +87,10 @@ func (c *checker) checkRequests(ctx context.Context) {
 		if request.Spec.IssuerRef != c.ref() || ready == nil || ready.Reason != cmapi.CertificateRequestReasonPending {
 			continue
 		}
-		reason, message, _ := strings.Cut(ready.Message, ": ")
-		if i := slices.Index(untold, signer.Reason(reason)); i >= 0 {
+		cause := problem.Parse(ready.Message)
+		if i := slices.Index(untold, cause.Reason); i >= 0 {
 			untold = slices.Delete(untold, i, i+1)
-			c.addAdvised(Status, Fail, "request "+client.ObjectKeyFromObject(&request).String()+" is pending: "+message, "; ")
+			c.addAdvised(Status, Fail, "request "+client.ObjectKeyFromObject(&request).String()+" is pending: "+cause.Message, "; ")
 		}
 	}
 }

@@ -13,16 +13,18 @@ import (
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/kube"
 	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/screen"
-	"github.com/cmp-issuer/cmp-issuer/signer"
+	"github.com/cmp-issuer/cmp-issuer/signer/issuers"
+	"github.com/cmp-issuer/cmp-issuer/signer/problem"
+	"github.com/cmp-issuer/cmp-issuer/signer/workload"
 )
 
 // issuerView is an issuer as far as the user can see it.
 type issuerView struct {
 	v1alpha1.Issuer
-	// authority has only its spec if loadErr is set.
-	authority *signer.Authority
-	loadErr   error
-	trust     *Trust
+	// loaded has only its spec if loadErr is set.
+	loaded  *issuers.Issuer
+	loadErr error
+	trust   *Trust
 }
 
 func (o *Objects) issuer(ctx context.Context, certificate *cmapi.Certificate) (*issuerView, error) {
@@ -34,10 +36,10 @@ func (o *Objects) issuer(ctx context.Context, certificate *cmapi.Certificate) (*
 			return nil, err
 		}
 		view := &issuerView{Issuer: issuer}
-		if view.authority, view.loadErr = o.Cluster.Authority(ctx, issuer); view.loadErr != nil {
-			view.authority = &signer.Authority{Spec: issuer.GetSpec().Effective()}
+		if view.loaded, view.loadErr = o.Cluster.Load(ctx, issuer); view.loadErr != nil {
+			view.loaded = &issuers.Issuer{Spec: issuer.GetSpec().Effective()}
 		} else {
-			view.trust = newTrust("the issuer's cmpTrust", view.authority.Anchors)
+			view.trust = newTrust("the issuer's cmpTrust", view.loaded.Anchors())
 		}
 		return view, nil
 	})
@@ -47,12 +49,12 @@ func (o *Objects) issuer(ctx context.Context, certificate *cmapi.Certificate) (*
 func (o *Objects) forecast(ctx context.Context, e *Entry, certificate *cmapi.Certificate) (failure error) {
 	ref := certificate.Spec.IssuerRef
 	e.Next = &Next{Issuer: screen.Text(ref.Kind + " " + ref.Name)}
-	var reasons []signer.Reason
+	var reasons []problem.Reason
 	// weigh sorts an error into a blocker, something that the user cannot see, or a failure.
 	weigh := func(err error, unknown string) {
 		if unseen := kube.Unseen(err); unseen != nil {
 			e.note("%s: %v", unknown, unseen)
-		} else if reason := signer.ReasonOf(err); reason == "" && err != nil {
+		} else if reason := problem.ReasonOf(err); reason == "" && err != nil {
 			failure = err
 		} else if err != nil && !slices.Contains(reasons, reason) {
 			reasons, e.Next.Blockers = append(reasons, reason), append(e.Next.Blockers, screen.Text(err.Error()))
@@ -66,20 +68,21 @@ func (o *Objects) forecast(ctx context.Context, e *Entry, certificate *cmapi.Cer
 	issuer.describe(e)
 	weigh(issuer.loadErr, "the issuer's credentials and cmpTrust are not checked")
 
-	choice, err := issuer.authority.Forecast(ctx, o.Cluster.SecretReader(), certificate, o.Now)
+	choice, err := workload.Forecast(ctx, o.Cluster.SecretReader(), issuer.loaded, certificate, o.Now)
 	weigh(err, "whether KUR would be refused is unknown")
 	if e.Next.Operation = choice.Operation; choice.Fallback != "" {
 		e.note("%s stands in, as renewalFallback allows: %s", choice.Operation, choice.Fallback)
 	}
 	if choice.Operation != v1alpha1.OperationKUR { // KUR needs no credentials but the certificate's own.
-		_, err := issuer.authority.Protector(o.Now)
-		weigh(err, "")
 		if issuer.loadErr != nil {
 			weigh(issuer.trouble(v1alpha1.ConditionReady), "")
+		} else {
+			_, err := issuer.loaded.Credentials(o.Now)
+			weigh(err, "")
 		}
 	}
 	weigh(issuer.trouble(v1alpha1.ConditionReachable), "")
-	if issuer.authority.Spec.Protocol.ReadsWorkloadKey(choice.Operation) {
+	if issuer.loaded.Spec.Protocol.ReadsWorkloadKey(choice.Operation) {
 		weigh(o.keyAccess(ctx, certificate), "whether the controller may read the key is unknown")
 	}
 	return failure
@@ -87,7 +90,7 @@ func (o *Objects) forecast(ctx context.Context, e *Entry, certificate *cmapi.Cer
 
 // describe adds what the issuer says about the current certificate.
 func (v *issuerView) describe(e *Entry) {
-	spec := v.authority.Spec
+	spec := v.loaded.Spec
 	e.durationUnsent = spec.Protocol.RequestedValidity != v1alpha1.ValidityDuration
 	if v.trust != nil {
 		e.trust = v.trust
@@ -106,7 +109,7 @@ func (v *issuerView) trouble(conditionType string) error {
 	if condition == nil || condition.Status != metav1.ConditionFalse {
 		return nil
 	}
-	return &signer.Problem{Reason: signer.Reason(condition.Reason), Message: condition.Message}
+	return &problem.Problem{Reason: problem.Reason(condition.Reason), Message: condition.Message}
 }
 
 func (o *Objects) keyAccess(ctx context.Context, certificate *cmapi.Certificate) error {
@@ -114,6 +117,6 @@ func (o *Objects) keyAccess(ctx context.Context, certificate *cmapi.Certificate)
 	if allowed, err := o.Cluster.ControllerMayRead(ctx, client.ObjectKey{Namespace: certificate.Namespace}); allowed || err != nil {
 		return err
 	}
-	return &signer.Problem{Reason: signer.ReasonSecretForbidden, Message: fmt.Sprintf("the controller may not read keys in namespace %s; "+
+	return &problem.Problem{Reason: problem.SecretForbidden, Message: fmt.Sprintf("the controller may not read keys in namespace %s; "+
 		"list it in the CMPClusterIssuer's spec.credentialNamespaces or in the chart's credentialNamespaces", certificate.Namespace)}
 }

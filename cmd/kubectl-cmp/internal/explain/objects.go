@@ -5,7 +5,6 @@ import (
 	"crypto/x509"
 	"fmt"
 	"strconv"
-	"strings"
 	"time"
 
 	apiutil "github.com/cert-manager/cert-manager/pkg/api/util"
@@ -21,9 +20,10 @@ import (
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/kube"
-	"github.com/cmp-issuer/cmp-issuer/signer"
 	"github.com/cmp-issuer/cmp-issuer/signer/keyfile"
 	"github.com/cmp-issuer/cmp-issuer/signer/lifetime"
+	"github.com/cmp-issuer/cmp-issuer/signer/problem"
+	"github.com/cmp-issuer/cmp-issuer/signer/workload"
 )
 
 const concurrentReads = 16
@@ -158,8 +158,8 @@ func (o *Objects) request(ctx context.Context, certificate *cmapi.Certificate, a
 		err := o.Cluster.Client.List(ctx, &list, client.InNamespace(certificate.Namespace))
 		requests := map[revisionKey]*cmapi.CertificateRequest{}
 		for i := range list.Items {
-			if request := &list.Items[i]; signer.OwnerOf(request) != nil {
-				requests[revisionKey{signer.OwnerOf(request).UID, request.Annotations[cmapi.CertificateRequestRevisionAnnotationKey]}] = request
+			if request := &list.Items[i]; workload.OwnerOf(request) != nil {
+				requests[revisionKey{workload.OwnerOf(request).UID, request.Annotations[cmapi.CertificateRequestRevisionAnnotationKey]}] = request
 			}
 		}
 		return requests, kube.MayNot(err, "list CertificateRequests in %s", certificate.Namespace)
@@ -174,18 +174,17 @@ func (o *Objects) underWay(ctx context.Context, certificate *cmapi.Certificate) 
 		return nil
 	}
 	if issuing.Status != cmmeta.ConditionTrue {
-		return &signer.Problem{Reason: "LastAttemptFailed", Message: issuing.Message + "; cert-manager backs off for an hour or more, unless you run cmctl renew"}
+		return &problem.Problem{Reason: "LastAttemptFailed", Message: issuing.Message + "; cert-manager backs off for an hour or more; once the cause is fixed, cmctl renew tries at once"}
 	}
 	request, err := o.request(ctx, certificate, 1)
 	if request == nil {
 		return err
 	}
 	if ready := apiutil.GetCertificateRequestCondition(request, cmapi.CertificateRequestConditionReady); ready != nil && ready.Status != cmmeta.ConditionTrue {
-		reason, message, _ := strings.Cut(ready.Message, ": ") // As the controller joins them.
-		return &signer.Problem{Reason: signer.Reason(reason), Message: message}
+		return problem.Parse(ready.Message)
 	}
 	if !apiutil.CertificateRequestIsApproved(request) {
-		return &signer.Problem{Reason: "NotApproved", Message: "CertificateRequest " + request.Name + " awaits an approver"}
+		return &problem.Problem{Reason: "NotApproved", Message: "CertificateRequest " + request.Name + " awaits an approver"}
 	}
 	return nil
 }

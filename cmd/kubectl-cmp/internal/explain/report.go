@@ -14,7 +14,6 @@ import (
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/screen"
 	"github.com/cmp-issuer/cmp-issuer/pkicmp"
-	"github.com/cmp-issuer/cmp-issuer/signer"
 	"github.com/cmp-issuer/cmp-issuer/signer/lifetime"
 )
 
@@ -159,7 +158,7 @@ func New(files *Files, objects []*Entry, failures []error, options Options) *Rep
 
 func validityOf(certificate *x509.Certificate) Validity {
 	return Validity{
-		Subject: screen.Text(pkicmp.Name(certificate.RawSubject).String()), Serial: signer.Serial(certificate),
+		Subject: screen.Text(pkicmp.Name(certificate.RawSubject).String()), Serial: pkicmp.SerialOf(certificate.Raw),
 		NotBefore: certificate.NotBefore, NotAfter: certificate.NotAfter,
 	}
 }
@@ -167,7 +166,7 @@ func validityOf(certificate *x509.Certificate) Validity {
 // nameOf is the shortest name that people know a certificate by.
 func nameOf(certificate *x509.Certificate) string {
 	names := slices.Concat([]string{certificate.Subject.CommonName}, certificate.DNSNames, []string{pkicmp.Name(certificate.RawSubject).String()})
-	return pkicmp.Plain(cmp.Or(append(names, "serial "+signer.Serial(certificate))...), 200)
+	return pkicmp.Plain(cmp.Or(append(names, "serial "+pkicmp.SerialOf(certificate.Raw))...), 200)
 }
 
 func lifetimeOf(certificate *x509.Certificate) time.Duration {

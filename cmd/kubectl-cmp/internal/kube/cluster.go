@@ -20,7 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
-	"github.com/cmp-issuer/cmp-issuer/signer"
+	"github.com/cmp-issuer/cmp-issuer/signer/issuers"
 )
 
 // Cluster is the cluster for the length of one command. It is safe for concurrent use.
@@ -82,23 +82,23 @@ func MayNot(err error, format string, args ...any) error {
 	return err
 }
 
-// Issuer reads the issuer that a reference in a namespace names. A missing one is a [signer.Problem].
+// Issuer reads the issuer that a reference in a namespace names. A missing one is a [problem.Problem].
 func (c *Cluster) Issuer(ctx context.Context, namespace string, ref cmmeta.IssuerReference) (v1alpha1.Issuer, error) {
 	issuer := v1alpha1.NewIssuer(ref.Kind)
 	if issuer == nil {
-		return nil, signer.UnknownKind(ref.Kind)
+		return nil, issuers.UnknownKind(ref.Kind)
 	}
 	key := v1alpha1.IssuerKey(ref.Kind, namespace, ref.Name)
 	err := c.Client.Get(ctx, key, issuer)
 	if apierrors.IsNotFound(err) {
-		return nil, signer.IssuerNotFound(ref.Kind, key)
+		return nil, issuers.NotFound(ref.Kind, key)
 	}
-	return issuer, MayNot(err, "read %s %s", ref.Kind, signer.IssuerLabel(key))
+	return issuer, MayNot(err, "read %s %s", ref.Kind, issuers.Label(key))
 }
 
 // Describe names an issuer with its kind.
 func Describe(issuer v1alpha1.Issuer) string {
-	return issuer.IssuerKind() + " " + signer.IssuerLabel(client.ObjectKeyFromObject(issuer))
+	return issuer.IssuerKind() + " " + issuers.Label(client.ObjectKeyFromObject(issuer))
 }
 
 // SecretNamespace is where an issuer's Secrets live.
@@ -110,13 +110,13 @@ func (c *Cluster) SecretNamespace(ctx context.Context, issuer v1alpha1.Issuer) (
 	return release.Namespace, err
 }
 
-// Authority loads an issuer as the controller does, but with the user's rights.
-func (c *Cluster) Authority(ctx context.Context, issuer v1alpha1.Issuer) (*signer.Authority, error) {
+// Load loads an issuer as the controller does, but with the user's rights.
+func (c *Cluster) Load(ctx context.Context, issuer v1alpha1.Issuer) (*issuers.Issuer, error) {
 	namespace, err := c.SecretNamespace(ctx, issuer)
 	if err != nil {
 		return nil, err
 	}
-	return signer.LoadAuthority(ctx, c.SecretReader(), issuer, namespace)
+	return issuers.Load(ctx, c.SecretReader(), issuer, namespace)
 }
 
 // Kind returns the kind that a word names as kubectl would take it, such as "certs", or "".

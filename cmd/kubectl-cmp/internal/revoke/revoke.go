@@ -21,13 +21,18 @@ import (
 	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/screen"
 	"github.com/cmp-issuer/cmp-issuer/pkicmp"
 	"github.com/cmp-issuer/cmp-issuer/signer"
+	"github.com/cmp-issuer/cmp-issuer/signer/issuers"
 	"github.com/cmp-issuer/cmp-issuer/signer/keyfile"
+	"github.com/cmp-issuer/cmp-issuer/signer/problem"
 )
 
 // Reasons are the CRLReasons of RFC 5280 that end a workload's certificate for good.
 var Reasons = map[string]int{
 	"unspecified": 0, "keyCompromise": 1, "affiliationChanged": 3, "superseded": 4, "cessationOfOperation": 5, "privilegeWithdrawn": 9,
 }
+
+// longestPolling bounds the wait for a CA that queues a revocation.
+const longestPolling = 5 * time.Minute
 
 // Options say how to revoke.
 type Options struct {
@@ -62,10 +67,11 @@ type Revocation struct {
 	// Next is what to do about the workload.
 	Next *Advice `json:"next,omitempty"`
 
-	options   Options
-	leaf      *x509.Certificate
-	authority *signer.Authority
-	protector pkicmp.Protector
+	options Options
+	leaf    *x509.Certificate
+	loaded  *issuers.Issuer
+	// ownKey is nil if the issuer's credentials protect the request.
+	ownKey *pkicmp.Signer
 }
 
 // Prepare reads all that revoking a Certificate's or a Secret's certificate takes, and sends nothing.
@@ -86,22 +92,28 @@ func Prepare(ctx context.Context, cluster *kube.Cluster, holder client.Object, o
 	}
 	leaf := chain[0]
 	r := &Revocation{
-		Secret: name, Subject: screen.Text(pkicmp.Name(leaf.RawSubject).String()), Serial: signer.Serial(leaf), NotAfter: leaf.NotAfter,
+		Secret: name, Subject: screen.Text(pkicmp.Name(leaf.RawSubject).String()), Serial: pkicmp.SerialOf(leaf.Raw), NotAfter: leaf.NotAfter,
 		Issuer: kube.Describe(options.Issuer), Reason: options.Reason, options: options, leaf: leaf,
 	}
 	if r.Expired(time.Now()) {
 		return r, nil
 	}
-	if r.authority, err = cluster.Authority(ctx, options.Issuer); err != nil {
+	if r.loaded, err = cluster.Load(ctx, options.Issuer); err != nil {
 		return nil, fmt.Errorf("revoking takes the Secrets of %s: %w", r.Issuer, err)
 	}
 	// A request names only an issuer and a serial number, and anyone can put those of another's in a Secret.
-	if _, err := r.authority.Chain(leaf, chain[1:], time.Now()); err != nil {
+	if _, err := r.loaded.Client.Verify(chain, time.Now()); err != nil {
 		return nil, fmt.Errorf("the certificate in Secret %s is not from the CA of %s: %w", name, r.Issuer, err)
 	}
-	r.options.URL = cmp.Or(options.URL, r.authority.Spec.Endpoint.URL)
-	r.Next = advise(certificate, secret, r.authority.Spec.Protocol)
-	r.protector, err = r.protectorFor(secret, chain)
+	if client := r.loaded.Client; options.URL != "" {
+		client.URL, client.RenewalURL, client.BackupURL = options.URL, "", ""
+	}
+	r.Next = advise(certificate, secret, r.loaded.Spec.Protocol)
+	if options.AsIssuer {
+		_, err = r.loaded.Credentials(time.Now())
+	} else {
+		r.ownKey, err = r.ownKeyIn(secret, chain)
+	}
 	return r, err
 }
 
@@ -128,10 +140,7 @@ func issuerOf(ctx context.Context, cluster *kube.Cluster, secret *corev1.Secret)
 	})
 }
 
-func (r *Revocation) protectorFor(secret *corev1.Secret, chain []*x509.Certificate) (pkicmp.Protector, error) {
-	if r.options.AsIssuer {
-		return r.authority.Protector(time.Now())
-	}
+func (r *Revocation) ownKeyIn(secret *corev1.Secret, chain []*x509.Certificate) (*pkicmp.Signer, error) {
 	key, err := keyfile.PrivateKey(secret.Data[corev1.TLSPrivateKeyKey])
 	if err == nil && !keyfile.SameKey(key.Public(), r.leaf.PublicKey) {
 		err = errors.New("it is not the certificate's key")
@@ -139,7 +148,7 @@ func (r *Revocation) protectorFor(secret *corev1.Secret, chain []*x509.Certifica
 	if err != nil {
 		return nil, fmt.Errorf("key %s of Secret %s: %w\nwithout it, try --use-issuer-credentials", corev1.TLSPrivateKeyKey, r.Secret, err)
 	}
-	return &pkicmp.Signer{Key: key, Chain: chain[:min(len(chain), pkicmp.MaxCertificates)], Digest: r.authority.Digest()}, nil
+	return &pkicmp.Signer{Key: key, Chain: chain[:min(len(chain), pkicmp.MaxCertificates)], Digest: r.loaded.Client.Digest}, nil
 }
 
 // Expired reports whether there is nothing left to revoke.
@@ -151,15 +160,23 @@ func (r *Revocation) Send(ctx context.Context) error {
 		r.Result, r.Next = Expired, nil
 		return nil
 	}
-	already, err := r.authority.Revoke(ctx, r.options.URL, r.leaf, Reasons[r.Reason], r.protector)
-	if failure, ok := errors.AsType[*pkicmp.ExchangeError](err); ok {
-		if failure.Delivery == pkicmp.MaybeServed {
-			return fmt.Errorf("%w\nthe CA may have revoked it all the same; run this again to find out", err)
-		}
-		return fmt.Errorf("%w\nthe request goes from this machine; if the CA is reached in another way from here, set --url or HTTPS_PROXY", err)
-	}
-	if err != nil && !r.options.AsIssuer {
-		return fmt.Errorf("%w\nif this CA takes revocations only from an RA, add --use-issuer-credentials", err)
+	ctx, cancel := context.WithTimeout(ctx, longestPolling)
+	defer cancel()
+	already, err := signer.Revoke(ctx, signer.Revocation{
+		Issuer: r.loaded, Certificate: pkicmp.CertID{Issuer: r.leaf.RawIssuer, Serial: r.leaf.SerialNumber}, Reason: Reasons[r.Reason], OwnKey: r.ownKey,
+	})
+	switch cause := problem.In(err); {
+	case cause == nil:
+	case cause.Reason == problem.WaitingForCA:
+		return fmt.Errorf("%s\nthe certificate is not revoked yet; run this again later to see whether it is", cause.Message)
+	case cause.Reason == problem.NoResponse, cause.Reason == problem.UnverifiedResponse, cause.Reason == problem.OutcomeUnknown:
+		return fmt.Errorf("%s\nthe CA may have revoked it all the same; run this again to find out", cmp.Or(cause.Summary, cause.Message))
+	case cause.Reason == problem.Unreachable, cause.Reason == problem.HTTPError:
+		return fmt.Errorf("%s\nthe request goes from this machine; if the CA is reached in another way from here, set --url or HTTPS_PROXY", cause.Message)
+	case !r.options.AsIssuer:
+		return fmt.Errorf("%s\nif this CA takes revocations only from an RA, add --use-issuer-credentials", cause.Message)
+	default:
+		return errors.New(cause.Message)
 	}
 	if r.Result = Revoked; already {
 		r.Result = AlreadyRevoked
@@ -177,7 +194,7 @@ func (r *Revocation) WritePlan(out *screen.Screen) {
 	for _, field := range slices.DeleteFunc([][2]string{
 		{"Secret", r.Secret}, {"Subject", r.Subject}, {"Names", strings.Join(altNames, ", ")}, {"Serial", r.Serial},
 		{"Expires", r.NotAfter.UTC().Format(time.RFC3339)}, {"Reason", r.Reason},
-		{"CA", r.Issuer + ", at " + pkicmp.DisplayURL(r.options.URL)}, {"Using", protection},
+		{"CA", r.Issuer + ", at " + pkicmp.DisplayURL(r.loaded.Client.URLFor(r.ownKey != nil))}, {"Using", protection},
 	}, func(field [2]string) bool { return field[1] == "" }) {
 		out.Item(screen.Bold, fmt.Sprintf("%-9s", field[0]), field[1])
 	}

@@ -1,0 +1,91 @@
+package controllers
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/cmp-issuer/cmp-issuer/signer"
+	"github.com/cmp-issuer/cmp-issuer/signer/issuers"
+	"github.com/cmp-issuer/cmp-issuer/signer/problem"
+)
+
+const (
+	// yieldAfter is how long a request keeps its worker while it waits for a CA.
+	yieldAfter = 250 * time.Millisecond
+	// abandonedGrace is how long an exchange may go on once its request or issuer is deleted.
+	abandonedGrace = 30 * time.Second
+)
+
+// turn implements signer.Turn.
+type turn struct {
+	*cluster
+	memory *memory
+	yield  func()
+	record func(problem.Event)
+
+	// denied is true if the scheduler has queued the request.
+	denied    bool
+	abandoned atomic.Bool
+	cancel    context.CancelFunc
+}
+
+// beginTurn makes the turn one that a deletion can reach. Call end when it is over.
+func (r *requestReconciler[R]) beginTurn(ctx context.Context, t *turn) (_ context.Context, end func()) {
+	ctx, t.cancel = context.WithCancel(ctx)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	t.memory.turn = t
+	return ctx, func() {
+		t.cancel()
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		t.memory.turn = nil
+	}
+}
+
+func (m *memory) abandon() {
+	if t := m.turn; t != nil && !t.abandoned.Swap(true) {
+		time.AfterFunc(abandonedGrace, t.cancel)
+	}
+}
+
+func (r *requestReconciler[R]) abandonTurnsAt(issuer client.ObjectKey) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, m := range r.memories {
+		if m.issuer == issuer {
+			m.abandon()
+		}
+	}
+}
+
+func (t *turn) Abandoned() bool { return t.abandoned.Load() }
+
+func (t *turn) Record(event problem.Event) { t.record(event) }
+
+func (t *turn) Allow(lane signer.Lane) *problem.Problem {
+	denial := t.scheduler.Allow(&t.memory.ticket, lane)
+	t.denied = denial != nil
+	return denial
+}
+
+func (t *turn) Waiting() func() {
+	slow := time.AfterFunc(yieldAfter, t.yield)
+	return func() { slow.Stop() }
+}
+
+func (t *turn) Exchanged(took time.Duration) {
+	t.metrics.latency.WithLabelValues(issuers.Label(t.memory.issuer)).Observe(took.Seconds())
+}
+
+func (t *turn) Reserve(ctx context.Context, size int64) (func(), error) {
+	return t.budgets.Reserve(ctx, t.memory.key.Namespace, size)
+}
+
+func (t *turn) Verifying() func() {
+	defer t.Waiting()()
+	return t.budgets.Verifying(t.memory.key.Namespace)
+}

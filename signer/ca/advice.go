@@ -1,0 +1,89 @@
+package ca
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/cmp-issuer/cmp-issuer/pkicmp"
+)
+
+// evidence is a refusal, with what we know about it.
+type evidence struct {
+	status   pkicmp.StatusInfo
+	message  *pkicmp.Message
+	verified bool
+	request  pkicmp.BodyType
+}
+
+func (e *evidence) mentions(words ...string) bool {
+	text := strings.ToLower(pkicmp.Plain(strings.Join(e.status.Text, " "), 1000))
+	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(text, word) })
+}
+
+func (e *evidence) has(failures pkicmp.FailInfo) bool { return e.status.FailInfo.Any(failures) }
+
+// aRequestKeepsItsOperation ends any advice to change the operation.
+const aRequestKeepsItsOperation = "delete this request, so that cert-manager makes a new one"
+
+// advise names the setting that a refusal points to, or returns "". Most servers give one failInfo
+// for many causes, so their words come first. Other tenants may see the result.
+func (c *Conversation) advise(e evidence) string {
+	switch facts := &c.Facts; {
+	case e.has(pkicmp.SystemUnavail | pkicmp.SystemFailure | pkicmp.TimeNotAvailable | pkicmp.TransactionIDInUse | pkicmp.CertRevoked):
+		return ""
+	case facts.NoCommonName && e.mentions("commonname", "common name"):
+		return "the CA demands a common name: set commonName in the Certificate, or the annotation cert-manager.io/common-name on its Ingress or Gateway"
+	case e.mentions("status generated") && facts.Renewal:
+		return "the one-time password is spent: set protocol.renewal: KUR and " + aRequestKeepsItsOperation + ", or have the end entity reset at the CA"
+	case e.mentions("status generated"):
+		return "the one-time password is spent: have the end entity reset at the CA"
+	case e.mentions("iteration"):
+		return "set algorithm.iterationCount to a number that the CA takes"
+	case e.has(pkicmp.WrongAuthority), e.mentions("recipient") && !e.has(pkicmp.BadRecipientNonce):
+		return "check protocol.recipient; the server calls itself " + e.message.Header.Sender.Quoted()
+	case e.has(pkicmp.BadTime):
+		return "check the clocks of this cluster and of the CA"
+	case e.has(pkicmp.BadPOP) && facts.RAVerified:
+		return "set protocol.proofOfPossession: Signature, or have the CA allow raVerified; most take it only from a signing RA"
+	case e.has(pkicmp.BadCertTemplate) && facts.CertProfile == "" && (len(e.status.Text) == 0 || e.mentions("profile", "badcerttemplate")):
+		return "no profile was named, and this CA may need protocol.certProfile"
+	}
+	return c.adviseOnCredentials(e)
+}
+
+func (c *Conversation) adviseOnCredentials(e evidence) string {
+	const aboutSigner = pkicmp.BadMessageCheck | pkicmp.WrongIntegrity | pkicmp.SignerNotTrusted | pkicmp.NotAuthorized
+	isError, mac := e.message.Body.Type() == pkicmp.TypeError, c.mac()
+	vague := isError && e.status.FailInfo&^pkicmp.BadRequest == 0
+	switch {
+	case e.request == pkicmp.TypeKUR && (vague || e.has(aboutSigner)):
+		return unsupportedAdvice(pkicmp.TypeKUR)
+	case mac == nil && e.has(pkicmp.BadAlg):
+		return "check that the CA takes this kind of key, and protocol.signatureDigest"
+	case mac == nil && !c.Facts.OwnKey && (vague || e.has(aboutSigner)):
+		return fmt.Sprintf("the request was protected with %s; check that the CA accepts it", c.Client.Credentials)
+	case mac == nil:
+		return ""
+	// An old server calls a suite that it does not know a bad format.
+	case e.has(pkicmp.BadAlg), isError && e.has(pkicmp.BadDataFormat), e.mentions("algorithm"):
+		return fmt.Sprintf("check that the CA supports the suite sent, %s", mac)
+	case e.verified && e.message.ProtectionKind() == pkicmp.MACProtected && !e.has(aboutSigner):
+		return "" // The CA knows the password.
+	case e.has(aboutSigner), vague && (e.status.FailInfo == 0 || e.mentions("password", "secret", "verif", "authenticat", "protection")):
+		return fmt.Sprintf("check the reference and the password, and that the CA supports the suite sent, %s", mac)
+	}
+	return ""
+}
+
+// unsupportedAdvice is for a server that may not take this type of request at all.
+func unsupportedAdvice(request pkicmp.BodyType) string {
+	switch request {
+	case pkicmp.TypeKUR:
+		return "if the CA takes key updates elsewhere, set endpoint.renewalUrl; if it takes none, set protocol.renewal to P10CR, IR or CR and " + aRequestKeepsItsOperation
+	case pkicmp.TypeP10CR:
+		return "if the CA does not take P10CR, set protocol.initialEnrollment and protocol.renewal to IR or CR and " + aRequestKeepsItsOperation
+	default:
+		return ""
+	}
+}
