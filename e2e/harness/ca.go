@@ -1,6 +1,8 @@
 package harness
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -31,18 +33,28 @@ func (ns *Namespace) CA(edits ...func(*testca.Behavior)) *CA {
 // Serve serves any test CA, on a port of its own.
 func (ns *Namespace) Serve(ca *testca.CA, transport testca.Transport) *CA {
 	ns.T.Helper()
-	server, err := ca.Serve("127.0.0.1:0", transport)
+	server, err := ns.listen(ca, "", transport)
 	ns.Must(err)
 	served := &CA{CA: ca, Server: server, Client: ca.NewClient("Bootstrap Client", testca.ECDSA), ns: ns}
 	ns.cas = append(ns.cas, served)
 	return served
 }
 
+func (ns *Namespace) listen(ca *testca.CA, address string, transport testca.Transport) (*testca.Server, error) {
+	switch memory := ns.Cluster.Memory; {
+	case memory == nil:
+		return ca.Serve(cmp.Or(address, "127.0.0.1:0"), transport)
+	case transport == testca.HTTP:
+		return memory.Network.Serve(ca, address), nil
+	}
+	return nil, errors.New("TLS needs the sandbox")
+}
+
 // Reopen serves again at the same address, after Server.Close.
 func (ca *CA) Reopen() {
 	ca.ns.T.Helper()
 	ca.ns.Eventually(func() error { // An outgoing connection may have the port for now.
-		server, err := ca.Serve(ca.Server.Addr, ca.Server.Transport)
+		server, err := ca.ns.listen(ca.CA, ca.Server.Addr, ca.Server.Transport)
 		if err == nil {
 			ca.Server = server
 		}

@@ -18,14 +18,14 @@ import (
 	"testing"
 
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
-	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
+	"github.com/cmp-issuer/cmp-issuer/e2e/inprocess"
 	"github.com/cmp-issuer/cmp-issuer/e2e/sandbox"
 )
 
@@ -36,11 +36,13 @@ const parallelTests = "8"
 type Cluster struct {
 	*sandbox.Sandbox
 	Client client.WithWatch
+	// Memory takes the place of the Sandbox in a test that runs [InProcess].
+	Memory *inprocess.Cluster
 }
 
 // Start starts a sandbox. The caller stops it.
 func Start(ctx context.Context, options sandbox.Options) (*Cluster, error) {
-	log.SetLogger(logr.Discard())
+	silenceLog()
 	box, err := sandbox.Start(ctx, options)
 	if err != nil {
 		return nil, err
@@ -73,12 +75,15 @@ func Main(m *testing.M, cluster *Cluster, options sandbox.Options) {
 	os.Exit(code)
 }
 
-// NewClient knows the kinds of Kubernetes, cert-manager and cmp-issuer.
-func NewClient(config *rest.Config) (client.WithWatch, error) {
+// scheme has the kinds of Kubernetes, cert-manager and cmp-issuer.
+var scheme = func() *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	builder := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, cmapi.AddToScheme, v1alpha1.AddToScheme)
-	if err := builder.AddToScheme(scheme); err != nil {
-		return nil, err
-	}
+	utilruntime.Must(builder.AddToScheme(scheme))
+	return scheme
+}()
+
+// NewClient knows those kinds.
+func NewClient(config *rest.Config) (client.WithWatch, error) {
 	return client.NewWithWatch(config, client.Options{Scheme: scheme})
 }

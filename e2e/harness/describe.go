@@ -87,6 +87,9 @@ func (ns *Namespace) describe(ctx context.Context) string {
 
 // ControllerLog returns the controller's log lines that mention the namespace.
 func (ns *Namespace) ControllerLog() []string {
+	if memory := ns.Cluster.Memory; memory != nil {
+		return memory.Log()
+	}
 	log, _ := os.ReadFile(ns.Cluster.Controller.LogPath()) // Absent until the chart is installed.
 	var lines []string
 	for line := range strings.SplitSeq(string(log), "\n") {

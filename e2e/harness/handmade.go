@@ -6,16 +6,22 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/cmp-issuer/cmp-issuer/e2e/inprocess"
 )
 
 // CertManagerUser is the account of the sandbox's cert-manager.
-const CertManagerUser = "system:serviceaccount:cert-manager:cert-manager"
+const CertManagerUser = inprocess.CertManagerUser
 
 // RequestAs creates a request as this user, who needs no permission of their own.
 func (ns *Namespace) RequestAs(user string, request *cmapi.CertificateRequest) *Request {
 	ns.T.Helper()
-	author, err := NewClient(ns.Cluster.Impersonate(user, "system:masters"))
-	ns.Must(err)
+	author := ns.Cluster.Client
+	if request.Spec.Username = user; ns.Cluster.Memory == nil {
+		var err error
+		author, err = NewClient(ns.Cluster.Impersonate(user, "system:masters"))
+		ns.Must(err)
+	}
 	ns.Must(author.Create(ns.T.Context(), request))
 	return &Request{CertificateRequest: request, ns: ns}
 }

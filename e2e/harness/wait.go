@@ -3,6 +3,7 @@ package harness
 import (
 	"fmt"
 	"strings"
+	"testing/synctest"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,17 +15,27 @@ var Timeout = 90 * time.Second
 
 const firstPause, longestPause = 20 * time.Millisecond, 250 * time.Millisecond
 
+// On the fake clock a wait may outlast every repeat of a request.
+const fakeTimeout, longestFakePause = 20 * time.Minute, time.Second
+
 // Eventually polls until check returns nil, and at the timeout fails the test with its last error.
 func (ns *Namespace) Eventually(check func() error) {
 	ns.T.Helper()
-	deadline := time.Now().Add(Timeout)
-	for pause := firstPause; ; pause = min(pause*3/2, longestPause) {
+	timeout, longest := Timeout, longestPause
+	if ns.Cluster.Memory != nil {
+		timeout, longest = fakeTimeout, longestFakePause
+	}
+	deadline := time.Now().Add(timeout)
+	for pause := firstPause; ; pause = min(pause*3/2, longest) {
+		if ns.Cluster.Memory != nil {
+			synctest.Wait()
+		}
 		err := check()
 		if err == nil {
 			return
 		}
 		if time.Now().After(deadline) {
-			ns.T.Fatalf("after %s: %v", Timeout, err)
+			ns.T.Fatalf("after %s: %v", timeout, err)
 		}
 		time.Sleep(pause)
 	}

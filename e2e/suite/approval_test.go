@@ -6,6 +6,7 @@ import (
 
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 
+	"github.com/cmp-issuer/cmp-issuer/e2e/harness"
 	"github.com/cmp-issuer/cmp-issuer/e2e/testca"
 )
 
@@ -34,4 +35,18 @@ func TestApprovalAndDenial(t *testing.T) {
 	undecided.Decide(cmapi.CertificateRequestConditionApproved)
 	undecided.WaitIssued()
 	ca.WantCertificates(testca.Confirmed, testca.Confirmed)
+}
+
+// The checks on a workload's key rest on this.
+func TestTheAuthorOfARequestCannotBeForged(t *testing.T) {
+	t.Parallel()
+	const tenant = "system:serviceaccount:tenant:default"
+	ns := cluster.Namespace(t)
+	author, err := harness.NewClient(cluster.Impersonate(tenant, "system:masters"))
+	ns.Must(err)
+	forged := &cmapi.CertificateRequest{ObjectMeta: ns.Meta("forged"), Spec: ns.Issuer(ns.CA()).Request("web").Spec}
+	forged.Spec.Username = harness.CertManagerUser
+	if ns.Must(author.Create(t.Context(), forged)); forged.Spec.Username != tenant {
+		t.Errorf("the request is stored as %s's", forged.Spec.Username)
+	}
 }

@@ -78,7 +78,7 @@ func TestExampleIssuerEnrollsAndRenewsAtItsImitation(t *testing.T) {
 	}
 	harness.Each(t, &cluster, exampleIssuers, func(t *testing.T, ns *harness.Namespace, e exampleIssuer) {
 		ca, issuer := e.apply(t, ns)
-		issueAndRenew(issuer, func(c *cmapi.Certificate) { c.Spec.PrivateKey.Size = 384 })
+		harness.IssueAndRenew(issuer, func(c *cmapi.Certificate) { c.Spec.PrivateKey.Size = 384 })
 		ca.WantMessages(e.messages)
 		ca.WantCertificates(testca.Confirmed, testca.Confirmed)
 	})
@@ -134,6 +134,6 @@ cmpTrust: {caSecretRef: {name: trust, key: ca.crt}}
 transport: {}
 transaction: {maximumDuration: 10m0s, minimumPollInterval: 1s, maximumPollInterval: 5m0s, maximumPolls: 60}
 policy: {grantedModifications: Reject}`), issuer.GetSpec()))
-	issueAndRenew(issuer.Create())
+	harness.IssueAndRenew(issuer.Create())
 	ca.WantMessages("ir certConf kur certConf")
 }

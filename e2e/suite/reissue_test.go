@@ -109,7 +109,7 @@ func TestKURNeedsNoneOfTheIssuersCredentials(t *testing.T) {
 func TestCertificateThatCannotSignAKURIsFlaggedOnArrival(t *testing.T) {
 	t.Parallel()
 	ns := cluster.Namespace(t)
-	ca := ns.CA(certifying(func(c *x509.Certificate) { c.KeyUsage = x509.KeyUsageKeyAgreement }))
+	ca := ns.CA(harness.Certifying(func(c *x509.Certificate) { c.KeyUsage = x509.KeyUsageKeyAgreement }))
 	certificate := ns.Issuer(ca, harness.KUR).Certificate("web")
 	certificate.WaitRevision(1)
 	ns.WaitEvent(certificate, "KURAtRisk", "next renewal will be refused", "digitalSignature")

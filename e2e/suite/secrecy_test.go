@@ -74,7 +74,7 @@ func (e *exposure) shows(value []byte) bool {
 }
 
 func TestNoKeyAndNothingDerivedFromThePasswordIsWritten(t *testing.T) {
-	protections := map[string]harness.SpecEdit{"PasswordBasedMac": asIs[v1alpha1.IssuerSpec], "PBMAC1": harness.PBMAC1, "signature": harness.Signature}
+	protections := map[string]harness.SpecEdit{"PasswordBasedMac": harness.AsIs[v1alpha1.IssuerSpec], "PBMAC1": harness.PBMAC1, "signature": harness.Signature}
 	harness.Each(t, &cluster, protections, func(t *testing.T, ns *harness.Namespace, protection harness.SpecEdit) {
 		password := "secret-" + hex.EncodeToString(pkicmp.NewNonce())
 		e := &exposure{secrets: map[string][]byte{}}
@@ -96,7 +96,7 @@ func TestNoKeyAndNothingDerivedFromThePasswordIsWritten(t *testing.T) {
 			})
 			b.After = func(x *testca.Exchange) {
 				if x.Signer == nil {
-					x.Raw, _ = x.Response.Seal(macWith(password))
+					x.Raw, _ = x.Response.Seal(harness.MACWith(password))
 					e.hide("the MAC of a "+x.Response.Body.Type().String(), x.Response.Protection)
 					e.hide("the MAC of a "+x.Type().String(), x.Request.Protection)
 				}
@@ -105,7 +105,7 @@ func TestNoKeyAndNothingDerivedFromThePasswordIsWritten(t *testing.T) {
 		issuer := ns.Issuer(ca, protection, harness.KUR, func(spec *v1alpha1.IssuerSpec) { spec.Protocol.P10CRResponseCertReqID = new(int32(-1)) })
 		certificate := issuer.Certificate("web")
 		certificate.Request(1).WaitPhase(v1alpha1.PhaseUnverified)
-		issuer.Edit(interoperable)
+		issuer.Edit(harness.Interoperable)
 		e.hideKey(ns, &certificate.WaitRevision(1).Identity)
 		certificate.Renew()
 		last := certificate.WaitRevision(2)

@@ -70,7 +70,7 @@ func TestNamesAndUsagesReachTheCAByteForByte(t *testing.T) {
 				}
 				continue
 			}
-			template := crmfOf(message).Template
+			template := harness.CRMFOf(message).Template
 			if !bytes.Equal(template.Subject, csr.RawSubject) || !bytes.Equal(template.PublicKey, csr.RawSubjectPublicKeyInfo) {
 				t.Errorf("the %s has subject %x or another key, want %x", message.Type, []byte(template.Subject), csr.RawSubject)
 			}

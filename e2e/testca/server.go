@@ -27,9 +27,8 @@ type Server struct {
 	Addr      string
 	Transport Transport
 
-	ca       *CA
-	server   *http.Server
-	listener net.Listener
+	ca    *CA
+	close func()
 }
 
 // Serve listens on the address, such as 127.0.0.1:0, until the server is closed. Its TLS
@@ -54,7 +53,10 @@ func (ca *CA) Serve(address string, transport Transport) (*Server, error) {
 		},
 	}
 	go func() { _ = server.Serve(listener) }() // It ends when the server is closed.
-	return &Server{Addr: listener.Addr().String(), Transport: transport, ca: ca, server: server, listener: listener}, nil
+	return &Server{Addr: listener.Addr().String(), Transport: transport, ca: ca, close: func() {
+		_ = server.Close()
+		_ = listener.Close() // Serve may not have started yet.
+	}}, nil
 }
 
 // URL is where enrollments go.
@@ -72,10 +74,7 @@ func (s *Server) URLOf(path string) string {
 }
 
 // Close frees the address and breaks every connection.
-func (s *Server) Close() {
-	_ = s.server.Close()
-	_ = s.listener.Close() // Serve may not have started yet.
-}
+func (s *Server) Close() { s.close() }
 
 // withoutHandshakes shows a hook's panic, but not the handshakes that tests break on purpose.
 type withoutHandshakes struct{}

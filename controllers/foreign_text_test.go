@@ -1,4 +1,4 @@
-package suite
+package controllers_test
 
 import (
 	"crypto/x509"
@@ -34,7 +34,7 @@ func wantBoundedText(ns *harness.Namespace, request *harness.Request) {
 }
 
 func TestACAsTextStaysBoundedText(t *testing.T) {
-	harness.Each(t, &cluster, map[string]func(*harness.CA) harness.BehaviorEdit{
+	harness.EachInProcess(t, map[string]func(*harness.CA) harness.BehaviorEdit{
 		"rejection": func(*harness.CA) harness.BehaviorEdit {
 			return harness.Before(func(x *testca.Exchange) { x.Reject(pkicmp.BadRequest, hostile) })
 		},
@@ -43,7 +43,7 @@ func TestACAsTextStaysBoundedText(t *testing.T) {
 		},
 		"signer's name": func(ca *harness.CA) harness.BehaviorEdit { return respondAs(ca.NewClient(hostile, testca.ECDSA)) },
 		"certificate's subject": func(*harness.CA) harness.BehaviorEdit {
-			return certifying(func(c *x509.Certificate) { c.Subject.CommonName = hostile })
+			return harness.Certifying(func(c *x509.Certificate) { c.Subject.CommonName = hostile })
 		},
 		"grantedWithMods": func(*harness.CA) harness.BehaviorEdit {
 			return responding(func(r *pkicmp.CertResponse) {
@@ -63,7 +63,7 @@ func TestACAsTextStaysBoundedText(t *testing.T) {
 }
 
 func TestATenantsTextStaysBoundedText(t *testing.T) {
-	harness.Each(t, &cluster, map[string]func(*harness.Namespace, *harness.Request){
+	harness.EachInProcess(t, map[string]func(*harness.Namespace, *harness.Request){
 		"issuer's name": func(_ *harness.Namespace, r *harness.Request) { r.Spec.IssuerRef.Name = hostile },
 		"issuer's kind": func(_ *harness.Namespace, r *harness.Request) { r.Spec.IssuerRef.Kind = hostile },
 		"subject": func(ns *harness.Namespace, r *harness.Request) {
@@ -72,7 +72,7 @@ func TestATenantsTextStaysBoundedText(t *testing.T) {
 		},
 	}, func(_ *testing.T, ns *harness.Namespace, edit func(*harness.Namespace, *harness.Request)) {
 		// A changed name has the refusal quote the requested one.
-		ca := ns.CA(certifying(func(c *x509.Certificate) { c.Subject.CommonName = "another" }))
+		ca := ns.CA(harness.Certifying(func(c *x509.Certificate) { c.Subject.CommonName = "another" }))
 		wantBoundedText(ns, ns.Issuer(ca).Request("web", func(r *harness.Request) { edit(ns, r) }))
 	})
 }

@@ -1,4 +1,4 @@
-package suite
+package controllers_test
 
 import (
 	"crypto/x509"
@@ -16,7 +16,7 @@ func onConfirmation(hook testca.Hook) harness.BehaviorEdit {
 
 func TestRefusedConfirmationYieldsNoSecret(t *testing.T) {
 	failures := map[string]pkicmp.FailInfo{"revoked meanwhile": pkicmp.CertRevoked, "against policy": pkicmp.UnacceptedPolicy}
-	harness.Each(t, &cluster, failures, func(_ *testing.T, ns *harness.Namespace, failure pkicmp.FailInfo) {
+	harness.EachInProcess(t, failures, func(_ *testing.T, ns *harness.Namespace, failure pkicmp.FailInfo) {
 		ca := ns.CA(onConfirmation(func(x *testca.Exchange) { x.Fail(failure, "withdrawn") }))
 		certificate := ns.Issuer(ca).Certificate("web")
 		certificate.Request(1).WaitFailed("RejectedByCA", "refused our confirmation", "withdrawn")
@@ -26,11 +26,11 @@ func TestRefusedConfirmationYieldsNoSecret(t *testing.T) {
 }
 
 func TestConfirmationIsRepeatedUntilItIsAcknowledged(t *testing.T) {
-	harness.Each(t, &cluster, map[string]testca.Hook{
+	harness.EachInProcess(t, map[string]testca.Hook{
 		"busy":       func(x *testca.Exchange) { x.Fail(pkicmp.SystemUnavail, "busy") },
 		"no pkiconf": func(x *testca.Exchange) { x.Reply(&pkicmp.PollResponse{}) },
-	}, func(_ *testing.T, ns *harness.Namespace, answer testca.Hook) {
-		ca := ns.CA(onConfirmation(testca.Times(1, answer)))
+	}, func(_ *testing.T, ns *harness.Namespace, respond testca.Hook) {
+		ca := ns.CA(onConfirmation(testca.Times(1, respond)))
 		ns.Issuer(ca).Request("web").WaitIssued()
 		ca.WantMessages("p10cr certConf certConf")
 		ca.WantCertificates(testca.Confirmed)
@@ -38,23 +38,24 @@ func TestConfirmationIsRepeatedUntilItIsAcknowledged(t *testing.T) {
 }
 
 func TestCertificateThatExpiresUnconfirmedIsNotDelivered(t *testing.T) {
-	t.Parallel()
-	ns, release := cluster.Namespace(t), make(chan struct{})
-	ca := ns.CA(onConfirmation(func(x *testca.Exchange) { x.Wait(release) }), func(b *testca.Behavior) { b.DefaultLifetime = 8 * time.Second })
-	request := ns.Issuer(ca).Request("web")
-	ca.WaitMessages(2)
-	time.Sleep(time.Until(ca.Ledger.Certificates()[0].NotAfter.Add(time.Second)))
-	close(release)
-	request.WaitFailed("TimedOut", "expired before it could be delivered")
+	harness.InProcess(t, func(t *testing.T, ns *harness.Namespace) {
+		release := make(chan struct{})
+		ca := ns.CA(onConfirmation(func(x *testca.Exchange) { x.Wait(release) }), func(b *testca.Behavior) { b.DefaultLifetime = 8 * time.Second })
+		request := ns.Issuer(ca).Request("web")
+		ca.WaitMessages(2)
+		time.Sleep(time.Until(ca.Ledger.Certificates()[0].NotAfter.Add(time.Second)))
+		close(release)
+		request.WaitFailed("TimedOut", "expired before it could be delivered")
+	})
 }
 
 func TestRejectionThatTheCANeverHearsStillFailsTheRequest(t *testing.T) {
-	t.Parallel()
-	ns := cluster.Namespace(t)
-	ca := ns.CA(certifying(func(c *x509.Certificate) { c.IsCA = true }), onConfirmation((*testca.Exchange).Drop))
-	ns.Issuer(ca).Request("web").WaitFailed("CertificateRefused", "CA certificate")
-	ca.WantCertificates(testca.Unconfirmed)
-	if tries := len(ca.Ledger.Messages(pkicmp.TypeCertConf)); tries < 2 {
-		t.Errorf("the rejection was sent %d times, want it repeated", tries)
-	}
+	harness.InProcess(t, func(t *testing.T, ns *harness.Namespace) {
+		ca := ns.CA(harness.Certifying(func(c *x509.Certificate) { c.IsCA = true }), onConfirmation((*testca.Exchange).Drop))
+		ns.Issuer(ca).Request("web").WaitFailed("CertificateRefused", "CA certificate")
+		ca.WantCertificates(testca.Unconfirmed)
+		if tries := len(ca.Ledger.Messages(pkicmp.TypeCertConf)); tries < 2 {
+			t.Errorf("the rejection was sent %d times, want it repeated", tries)
+		}
+	})
 }

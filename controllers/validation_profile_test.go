@@ -1,4 +1,4 @@
-package suite
+package controllers_test
 
 import (
 	"testing"
@@ -10,12 +10,6 @@ import (
 )
 
 func rfc9483(spec *v1alpha1.IssuerSpec) { spec.Protocol.ValidationProfile = v1alpha1.ProfileRFC9483 }
-
-func interoperable(spec *v1alpha1.IssuerSpec) {
-	protocol := &spec.Protocol
-	protocol.ValidationProfile = v1alpha1.ProfileInteroperable
-	protocol.P10CRResponseCertReqID, protocol.MACResponseProtection, protocol.KURResponseCAPubs = nil, "", ""
-}
 
 // deviation is a server's departure from RFC 9483 that the default profile lets pass.
 type deviation struct {
@@ -33,7 +27,7 @@ var deviations = map[string]deviation{
 		behavior: func(b *testca.Behavior) { b.P10CRCertReqID = 0 }, says: "p10crResponseCertReqId",
 		control: func(spec *v1alpha1.IssuerSpec) { spec.Protocol.P10CRResponseCertReqID = new(int32(-1)) },
 	},
-	"signed answer to a MAC": {
+	"signed response to a MAC": {
 		behavior: signResponses, says: "macResponseProtection",
 		control: func(spec *v1alpha1.IssuerSpec) { spec.Protocol.MACResponseProtection = v1alpha1.MACResponseStrict },
 	},
@@ -43,7 +37,7 @@ var deviations = map[string]deviation{
 	},
 	"no senderNonce":                  {behavior: func(b *testca.Behavior) { b.OmitSenderNonce = true }, says: "senderNonce"},
 	"signer without digitalSignature": {options: testca.Options{NoDigitalSignature: true}, issuer: harness.Signature, says: "digitalSignature"},
-	"our senderKID on a signed answer": {
+	"our senderKID on a signed response": {
 		behavior: func(b *testca.Behavior) { b.EchoSenderKID = true }, issuer: harness.Signature, says: "senderKID",
 	},
 }
@@ -60,14 +54,14 @@ func (d deviation) setUp(ns *harness.Namespace, strictness harness.SpecEdit) (*h
 }
 
 func TestInteroperableProfileTakesDeviations(t *testing.T) {
-	harness.Each(t, &cluster, deviations, func(_ *testing.T, ns *harness.Namespace, d deviation) {
-		ca, issuer := d.setUp(ns, asIs)
-		issueAndRenew(issuer)
+	harness.EachInProcess(t, deviations, func(_ *testing.T, ns *harness.Namespace, d deviation) {
+		ca, issuer := d.setUp(ns, harness.AsIs)
+		harness.IssueAndRenew(issuer)
 		ca.WantMessages("p10cr certConf kur certConf")
 	})
 }
 
-func TestStrictIssuerNamesTheRuleAndKeepsTheAnswer(t *testing.T) {
+func TestStrictIssuerNamesTheRuleAndKeepsTheResponse(t *testing.T) {
 	strict := map[string]deviation{"certReqId -1 by its control": {
 		says: "p10crResponseCertReqId", control: func(spec *v1alpha1.IssuerSpec) { spec.Protocol.P10CRResponseCertReqID = new(int32(0)) },
 	}}
@@ -78,7 +72,7 @@ func TestStrictIssuerNamesTheRuleAndKeepsTheAnswer(t *testing.T) {
 		d.control = rfc9483
 		strict[name+" by RFC9483"] = d
 	}
-	harness.Each(t, &cluster, strict, func(_ *testing.T, ns *harness.Namespace, d deviation) {
+	harness.EachInProcess(t, strict, func(_ *testing.T, ns *harness.Namespace, d deviation) {
 		ca, issuer := d.setUp(ns, d.control)
 		certificate, revision, sent := issuer.Certificate("web"), 1, "p10cr"
 		if d.onKUR {
@@ -88,25 +82,25 @@ func TestStrictIssuerNamesTheRuleAndKeepsTheAnswer(t *testing.T) {
 		}
 		certificate.Request(revision).WaitPending("UnverifiedAnswer", d.says, "RFC 9483")
 		ca.WantMessages(sent)
-		issuer.Edit(interoperable)
+		issuer.Edit(harness.Interoperable)
 		certificate.WaitRevision(revision)
 		ca.WantMessages(sent + " certConf")
 	})
 }
 
 func TestRFC9483ProfileTakesAConformingCA(t *testing.T) {
-	// Under a MAC, the answer rightly carries our own senderKID.
-	protections := map[string]harness.SpecEdit{"MAC": asIs[v1alpha1.IssuerSpec], "signature": harness.Signature}
-	harness.Each(t, &cluster, protections, func(_ *testing.T, ns *harness.Namespace, protection harness.SpecEdit) {
+	// Under a MAC, the response rightly carries our own senderKID.
+	protections := map[string]harness.SpecEdit{"MAC": harness.AsIs[v1alpha1.IssuerSpec], "signature": harness.Signature}
+	harness.EachInProcess(t, protections, func(_ *testing.T, ns *harness.Namespace, protection harness.SpecEdit) {
 		ca := ns.CA()
-		issueAndRenew(ns.Issuer(ca, rfc9483, harness.KUR, protection))
+		harness.IssueAndRenew(ns.Issuer(ca, rfc9483, harness.KUR, protection))
 		ca.WantMessages("p10cr certConf kur certConf")
 	})
 }
 
 func TestStrictMACStillCountsASignedError(t *testing.T) {
-	t.Parallel()
-	ns := cluster.Namespace(t)
-	ca := ns.CA(func(b *testca.Behavior) { b.SignErrors = true }, harness.Before(func(x *testca.Exchange) { x.Fail(pkicmp.BadRequest, "no") }))
-	ns.Issuer(ca, rfc9483).Request("web").WaitPending("TurnedAway", "badRequest")
+	harness.InProcess(t, func(t *testing.T, ns *harness.Namespace) {
+		ca := ns.CA(func(b *testca.Behavior) { b.SignErrors = true }, harness.Before(func(x *testca.Exchange) { x.Fail(pkicmp.BadRequest, "no") }))
+		ns.Issuer(ca, rfc9483).Request("web").WaitPending("TurnedAway", "badRequest")
+	})
 }

@@ -1,18 +1,22 @@
-package keyaccess
+package controllers_test
 
 import (
 	"crypto"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"errors"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 	"github.com/cmp-issuer/cmp-issuer/e2e/harness"
+	"github.com/cmp-issuer/cmp-issuer/e2e/inprocess"
 	"github.com/cmp-issuer/cmp-issuer/e2e/testca"
 )
 
@@ -41,6 +45,10 @@ type scene struct {
 	key     crypto.Signer
 	request *cmapi.CertificateRequest
 	author  string
+
+	// read is set once the controller has tried to read a workload Secret, which forbidden keeps it from.
+	read      atomic.Bool
+	forbidden bool
 }
 
 func fallback(spec *v1alpha1.IssuerSpec) {
@@ -50,15 +58,22 @@ func fallback(spec *v1alpha1.IssuerSpec) {
 // stage prepares a revision under a new CMPIssuer. Those after the first have a current Secret.
 func stage(ns *harness.Namespace, revision int, edits ...harness.SpecEdit) *scene {
 	ns.T.Helper()
-	ns.Must(takeOverOnce())
 	ca := ns.CA()
 	return stageUnder(ns, ca, ns.Issuer(ca, edits...), revision)
 }
 
 func stageUnder(ns *harness.Namespace, ca *harness.CA, issuer *harness.Issuer, revision int) *scene {
 	ns.T.Helper()
-	ns.Must(takeOverOnce())
+	ns.Cluster.Memory.CertManager.Stop() // It would repair what these tests break.
 	s := &scene{ns: ns, ca: ca, issuer: issuer, key: testca.ECDSA.Generate(), author: harness.CertManagerUser}
+	ns.Cluster.Memory.Intercept(func(call inprocess.Call, do func() error) error {
+		if name := call.Object.GetName(); call.Kind == "Secret" && (name == currentName || name == stagedName) {
+			if s.read.Store(true); s.forbidden {
+				return apierrors.NewForbidden(corev1.Resource("secrets"), name, errors.New("no binding"))
+			}
+		}
+		return do()
+	})
 	s.certificate = issuer.Certificate("web").Certificate
 	s.status.NextPrivateKeySecretName = new(stagedName)
 	if revision > 1 {
@@ -146,6 +161,4 @@ func (s *scene) wantIssuedBy(request *harness.Request, kind string) {
 	}
 }
 
-func (s *scene) readWorkloadSecrets() bool {
-	return wasRead(s.ns.Name, currentName) || wasRead(s.ns.Name, stagedName)
-}
+func (s *scene) readWorkloadSecrets() bool { return s.read.Load() }

@@ -1,4 +1,4 @@
-package suite
+package controllers_test
 
 import (
 	"math"
@@ -37,7 +37,7 @@ func TestDelayedDelivery(t *testing.T) {
 		c.delivery.FinalEchoesRequest = true
 		delays[name+" with the request's nonce"] = c
 	}
-	harness.Each(t, &cluster, delays, func(_ *testing.T, ns *harness.Namespace, c delay) {
+	harness.EachInProcess(t, delays, func(_ *testing.T, ns *harness.Namespace, c delay) {
 		ca := ns.CA(delivering(c.delivery))
 		ns.Issuer(ca, pollEvery("100ms")).Request("web").WaitIssued()
 		ca.WantMessages(c.want)
@@ -46,13 +46,13 @@ func TestDelayedDelivery(t *testing.T) {
 }
 
 func TestSiemensRAImitation(t *testing.T) {
-	t.Parallel()
-	ns := cluster.Namespace(t)
-	ca := ns.CA()
-	ca.Imitate(testca.SiemensRA)
-	issueAndRenew(ns.Issuer(ca, harness.IR, harness.PBMAC1, pollEvery("100ms"), func(spec *v1alpha1.IssuerSpec) { spec.Protocol.CertProfile = "tls" }))
-	ca.WantMessages("ir pollReq pollReq certConf kur pollReq pollReq certConf")
-	ca.WantCertificates(testca.Confirmed, testca.Confirmed)
+	harness.InProcess(t, func(t *testing.T, ns *harness.Namespace) {
+		ca := ns.CA()
+		ca.Imitate(testca.SiemensRA)
+		harness.IssueAndRenew(ns.Issuer(ca, harness.IR, harness.PBMAC1, pollEvery("100ms"), func(spec *v1alpha1.IssuerSpec) { spec.Protocol.CertProfile = "tls" }))
+		ca.WantMessages("ir pollReq pollReq certConf kur pollReq pollReq certConf")
+		ca.WantCertificates(testca.Confirmed, testca.Confirmed)
+	})
 }
 
 func TestPollWaitsForTheLongerOfCheckAfterAndTheMinimum(t *testing.T) {
@@ -60,7 +60,7 @@ func TestPollWaitsForTheLongerOfCheckAfterAndTheMinimum(t *testing.T) {
 		checkAfter int64
 		minimum    v1alpha1.Duration
 	}
-	harness.Each(t, &cluster, map[string]wait{"checkAfter": {240, "1s"}, "minimumPollInterval": {0, "4m"}}, func(t *testing.T, ns *harness.Namespace, c wait) {
+	harness.EachInProcess(t, map[string]wait{"checkAfter": {240, "1s"}, "minimumPollInterval": {0, "4m"}}, func(t *testing.T, ns *harness.Namespace, c wait) {
 		ca := ns.CA(delivering(testca.Delivery{DelayEnrollment: testca.Forever, CheckAfter: c.checkAfter}))
 		request := ns.Issuer(ca, func(spec *v1alpha1.IssuerSpec) { spec.Transaction.MinimumPollInterval = c.minimum }).Request("web")
 		request.WaitPending("WaitingForCA", ca.WaitMessages(1)[0].TransactionID)
@@ -80,68 +80,68 @@ func TestPollingEndsAtItsLimit(t *testing.T) {
 	t.Parallel()
 	for name, limit := range limits {
 		t.Run(name+" fails a delayed enrollment", func(t *testing.T) {
-			t.Parallel()
-			ns := cluster.Namespace(t)
-			ca := ns.CA(delivering(testca.Delivery{DelayEnrollment: testca.Forever}))
-			ns.Issuer(ca, pollEvery("200ms"), limit).Request("web").WaitFailed("TimedOut", name, ca.WaitMessages(1)[0].TransactionID)
-			if ca.WantCertificates(); name == "maximumPolls" {
-				ca.WantMessages("p10cr pollReq pollReq pollReq")
-			}
+			harness.InProcess(t, func(t *testing.T, ns *harness.Namespace) {
+				ca := ns.CA(delivering(testca.Delivery{DelayEnrollment: testca.Forever}))
+				ns.Issuer(ca, pollEvery("200ms"), limit).Request("web").WaitFailed("TimedOut", name, ca.WaitMessages(1)[0].TransactionID)
+				if ca.WantCertificates(); name == "maximumPolls" {
+					ca.WantMessages("p10cr pollReq pollReq pollReq")
+				}
+			})
 		})
 		t.Run(name+" delivers despite a delayed confirmation", func(t *testing.T) {
-			t.Parallel()
-			ns := cluster.Namespace(t)
-			ca := ns.CA(delivering(testca.Delivery{DelayConfirmation: testca.Forever}))
-			request := ns.Issuer(ca, pollEvery("200ms"), limit).Request("web")
-			request.WaitIssued()
-			ns.WaitEvent(request, "Unconfirmed", name)
-			ca.WantCertificates(testca.Confirmed)
+			harness.InProcess(t, func(t *testing.T, ns *harness.Namespace) {
+				ca := ns.CA(delivering(testca.Delivery{DelayConfirmation: testca.Forever}))
+				request := ns.Issuer(ca, pollEvery("200ms"), limit).Request("web")
+				request.WaitIssued()
+				ns.WaitEvent(request, "Unconfirmed", name)
+				ca.WantCertificates(testca.Confirmed)
+			})
 		})
 	}
 }
 
 func TestMaximumDurationDoesNotRunWhileTurnedAway(t *testing.T) {
-	t.Parallel()
-	ns := cluster.Namespace(t)
-	// The back-off after four refusals adds up to several seconds.
-	ca := ns.CA(harness.Before(testca.Times(4, func(x *testca.Exchange) { x.Fail(pkicmp.SystemUnavail, "busy") })))
-	ns.Issuer(ca, pollEvery("200ms"), func(spec *v1alpha1.IssuerSpec) { spec.Transaction.MaximumDuration = "1s" }).Request("web").WaitIssued()
-	ca.WantCertificates(testca.Confirmed)
+	harness.InProcess(t, func(t *testing.T, ns *harness.Namespace) {
+		// The back-off after four refusals adds up to several seconds.
+		ca := ns.CA(harness.Before(testca.Times(4, func(x *testca.Exchange) { x.Fail(pkicmp.SystemUnavail, "busy") })))
+		ns.Issuer(ca, pollEvery("200ms"), func(spec *v1alpha1.IssuerSpec) { spec.Transaction.MaximumDuration = "1s" }).Request("web").WaitIssued()
+		ca.WantCertificates(testca.Confirmed)
+	})
 }
 
 func TestRejectionAtTheEndOfPolling(t *testing.T) {
-	t.Parallel()
-	ns := cluster.Namespace(t)
-	ca := ns.CA(delivering(testca.Delivery{DelayEnrollment: testca.Forever}), harness.Before(testca.On(pkicmp.TypePollReq, func(x *testca.Exchange) {
-		x.Reply(&pkicmp.CertResponses{Kind: pkicmp.TypeCP, Responses: []pkicmp.CertResponse{{ID: -1, StatusInfo: pkicmp.StatusInfo{
-			Status: pkicmp.Rejection, FailInfo: pkicmp.NotAuthorized, Text: []string{"declined by the officer"},
-		}}}})
-	})))
-	ns.Issuer(ca).Request("web").WaitFailed("RejectedByCA", "declined by the officer")
-	ca.WantMessages("p10cr pollReq")
+	harness.InProcess(t, func(t *testing.T, ns *harness.Namespace) {
+		ca := ns.CA(delivering(testca.Delivery{DelayEnrollment: testca.Forever}), harness.Before(testca.On(pkicmp.TypePollReq, func(x *testca.Exchange) {
+			x.Reply(&pkicmp.CertResponses{Kind: pkicmp.TypeCP, Responses: []pkicmp.CertResponse{{ID: -1, StatusInfo: pkicmp.StatusInfo{
+				Status: pkicmp.Rejection, FailInfo: pkicmp.NotAuthorized, Text: []string{"declined by the officer"},
+			}}}})
+		})))
+		ns.Issuer(ca).Request("web").WaitFailed("RejectedByCA", "declined by the officer")
+		ca.WantMessages("p10cr pollReq")
+	})
 }
 
 func TestHarmlessEditsDoNotDisturbPolling(t *testing.T) {
-	t.Parallel()
-	ns := cluster.Namespace(t)
-	ca := ns.CA(delivering(testca.Delivery{DelayEnrollment: testca.Forever}))
-	issuer := ns.Issuer(ca, harness.IR, pollEvery("200ms"))
-	certificate := issuer.Certificate("web")
-	certificate.Request(1).WaitPending("WaitingForCA")
+	harness.InProcess(t, func(t *testing.T, ns *harness.Namespace) {
+		ca := ns.CA(delivering(testca.Delivery{DelayEnrollment: testca.Forever}))
+		issuer := ns.Issuer(ca, harness.IR, pollEvery("200ms"))
+		certificate := issuer.Certificate("web")
+		certificate.Request(1).WaitPending("WaitingForCA")
 
-	ns.SetKey(issuer.Trust, "ca.crt", testca.PEM(testca.New(testca.Options{Name: "Next"}).Root(), ca.Root()))
-	ns.Update(issuer.Issuer, func() {
-		issuer.SetLabels(map[string]string{"team": "web"})
-		issuer.GetSpec().Endpoint.Timeout = "45s"
+		ns.SetKey(issuer.Trust, "ca.crt", testca.PEM(testca.New(testca.Options{Name: "Next"}).Root(), ca.Root()))
+		ns.Update(issuer.Issuer, func() {
+			issuer.SetLabels(map[string]string{"team": "web"})
+			issuer.GetSpec().Endpoint.Timeout = "45s"
+		})
+		issuer.WaitReady()
+		ca.WaitMessages(len(ca.Ledger.Messages()) + 2)
+		ca.Configure(delivering(testca.Delivery{DelayEnrollment: 1}))
+		certificate.WaitRevision(1)
+		ca.WantCertificates(testca.Confirmed)
+		if sent := len(ca.Ledger.Enrollments()); sent != 1 {
+			t.Errorf("the request was sent %d times", sent)
+		}
 	})
-	issuer.WaitReady()
-	ca.WaitMessages(len(ca.Ledger.Messages()) + 2)
-	ca.Configure(delivering(testca.Delivery{DelayEnrollment: 1}))
-	certificate.WaitRevision(1)
-	ca.WantCertificates(testca.Confirmed)
-	if sent := len(ca.Ledger.Enrollments()); sent != 1 {
-		t.Errorf("the request was sent %d times", sent)
-	}
 }
 
 func TestRequestWithoutAUsableResponseEndsAtMaximumDuration(t *testing.T) {
@@ -150,8 +150,8 @@ func TestRequestWithoutAUsableResponseEndsAtMaximumDuration(t *testing.T) {
 		says  string
 		state testca.State
 	}
-	harness.Each(t, &cluster, map[string]silence{
-		"no answer":      {func(*harness.CA) harness.BehaviorEdit { return harness.After((*testca.Exchange).Drop) }, "outcome unknown: no response came", testca.Unconfirmed},
+	harness.EachInProcess(t, map[string]silence{
+		"no response":    {func(*harness.CA) harness.BehaviorEdit { return harness.After((*testca.Exchange).Drop) }, "outcome unknown: no response came", testca.Unconfirmed},
 		"unknown signer": {func(ca *harness.CA) harness.BehaviorEdit { return respondAs(ca.NewClient("RA", testca.ECDSA)) }, "CertificateRefused", testca.Rejected},
 	}, func(_ *testing.T, ns *harness.Namespace, c silence) {
 		ca := ns.CA()

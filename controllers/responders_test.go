@@ -1,4 +1,4 @@
-package suite
+package controllers_test
 
 import (
 	"crypto"
@@ -42,7 +42,7 @@ func listSigners(ns *harness.Namespace, issuer *harness.Issuer, certificates ...
 
 func TestAuthorizedSignerIsAccepted(t *testing.T) {
 	// Each case acts on a CA whose issuer exists already.
-	harness.Each(t, &cluster, map[string]func(*harness.CA, *harness.Issuer){
+	harness.EachInProcess(t, map[string]func(*harness.CA, *harness.Issuer){
 		"the CA under a new name": func(ca *harness.CA, _ *harness.Issuer) { ca.RotateIntermediate(365 * 24 * time.Hour) },
 		"an RA with cmcRA": func(ca *harness.CA, _ *harness.Issuer) {
 			ca.Configure(respondAs(ca.NewResponder("RA", testca.Ed25519)))
@@ -68,9 +68,9 @@ func TestAuthorizedSignerIsAccepted(t *testing.T) {
 	})
 }
 
-func TestAnswerOfAnUnknownSignerIsKeptUntilTheSignerIsListed(t *testing.T) {
-	harness.Each(t, &cluster, map[string]harness.BehaviorEdit{
-		"an ordinary certificate": asIs[testca.Behavior],
+func TestResponseOfAnUnknownSignerIsKeptUntilTheSignerIsListed(t *testing.T) {
+	harness.EachInProcess(t, map[string]harness.BehaviorEdit{
+		"an ordinary certificate": harness.AsIs[testca.Behavior],
 		"one that is not sent":    func(b *testca.Behavior) { b.OmitSigner = true },
 	}, func(t *testing.T, ns *harness.Namespace, habit harness.BehaviorEdit) {
 		ca := ns.CA(habit)
@@ -89,31 +89,31 @@ func TestAnswerOfAnUnknownSignerIsKeptUntilTheSignerIsListed(t *testing.T) {
 }
 
 func TestListedSignerIsPinnedAndIsNoAnchor(t *testing.T) {
-	t.Parallel()
-	ns := cluster.Namespace(t)
-	ca, stranger := ns.CA(), testca.New(testca.Options{Name: "Stranger"})
-	issuer, responder := ns.Issuer(ca), stranger.NewResponder("Stranger RA", testca.ECDSA)
-	listSigners(ns, issuer, responder.Certificate(), stranger.Intermediate().Certificate(), stranger.Root())
-	ca.Configure(respondAs(responder))
-	issuer.WaitReady().Request("pinned").WaitIssued()
+	harness.InProcess(t, func(t *testing.T, ns *harness.Namespace) {
+		ca, stranger := ns.CA(), testca.New(testca.Options{Name: "Stranger"})
+		issuer, responder := ns.Issuer(ca), stranger.NewResponder("Stranger RA", testca.ECDSA)
+		listSigners(ns, issuer, responder.Certificate(), stranger.Intermediate().Certificate(), stranger.Root())
+		ca.Configure(respondAs(responder))
+		issuer.WaitReady().Request("pinned").WaitIssued()
 
-	ca.Configure(respondAs(stranger.NewResponder("Unlisted RA", testca.ECDSA)))
-	issuer.Request("unlisted").WaitPending("UnverifiedAnswer", "CN=Unlisted RA", "CN=Stranger Root CA 1")
+		ca.Configure(respondAs(stranger.NewResponder("Unlisted RA", testca.ECDSA)))
+		issuer.Request("unlisted").WaitPending("UnverifiedAnswer", "CN=Unlisted RA", "CN=Stranger Root CA 1")
 
-	ca.Configure(edited(respondAs(responder), responding(func(r *pkicmp.CertResponse) {
-		issued, err := x509.ParseCertificate(r.Certificate)
-		ns.Must(err)
-		forged, err := stranger.Intermediate().Sign(issued)
-		ns.Must(err)
-		r.Certificate = forged.Raw
-	})))
-	issuer.Request("forged").WaitPending("UntrustedCertificate", "CN=Stranger Root CA 1", "cmpTrust.caSecretRef")
-	ca.WantMessages("p10cr certConf p10cr p10cr")
+		ca.Configure(edited(respondAs(responder), responding(func(r *pkicmp.CertResponse) {
+			issued, err := x509.ParseCertificate(r.Certificate)
+			ns.Must(err)
+			forged, err := stranger.Intermediate().Sign(issued)
+			ns.Must(err)
+			r.Certificate = forged.Raw
+		})))
+		issuer.Request("forged").WaitPending("UntrustedCertificate", "CN=Stranger Root CA 1", "cmpTrust.caSecretRef")
+		ca.WantMessages("p10cr certConf p10cr p10cr")
+	})
 }
 
 func TestMissingIntermediateIsAskedForOnce(t *testing.T) {
-	harness.Each(t, &cluster, map[string]harness.BehaviorEdit{
-		"of the certificate": asIs[testca.Behavior],
+	harness.EachInProcess(t, map[string]harness.BehaviorEdit{
+		"of the certificate": harness.AsIs[testca.Behavior],
 		"of the signer":      edited(signResponses, func(b *testca.Behavior) { b.OmitSigner = true }),
 	}, func(t *testing.T, ns *harness.Namespace, habit harness.BehaviorEdit) {
 		ca := ns.CA(habit, func(b *testca.Behavior) { b.OmitChain = true })
@@ -128,9 +128,9 @@ func TestMissingIntermediateIsAskedForOnce(t *testing.T) {
 }
 
 func TestIntermediateThatTheCAWillNotGiveCanBeListed(t *testing.T) {
-	harness.Each(t, &cluster, map[string]harness.BehaviorEdit{
-		"empty answer": func(b *testca.Behavior) { b.NoCACerts = true },
-		"no genm":      func(b *testca.Behavior) { b.Unsupported = []pkicmp.BodyType{pkicmp.TypeGenM} },
+	harness.EachInProcess(t, map[string]harness.BehaviorEdit{
+		"empty response": func(b *testca.Behavior) { b.NoCACerts = true },
+		"no genm":        func(b *testca.Behavior) { b.Unsupported = []pkicmp.BodyType{pkicmp.TypeGenM} },
 	}, func(_ *testing.T, ns *harness.Namespace, habit harness.BehaviorEdit) {
 		ca := ns.CA(habit, func(b *testca.Behavior) { b.OmitChain = true })
 		issuer := ns.Issuer(ca)
@@ -158,20 +158,20 @@ func (p pssSigner) Protect(_, protectedPart []byte) ([]byte, error) {
 	return p.Key.Sign(rand.Reader, digest[:], &rsa.PSSOptions{Hash: crypto.SHA256, SaltLength: sha256.Size})
 }
 
-func TestRSAPSSAnswersAndCertificates(t *testing.T) {
-	t.Parallel()
-	ns := cluster.Namespace(t)
-	ca := ns.Serve(testca.New(testca.Options{Key: testca.RSA}), testca.HTTP)
-	ca.Configure(func(b *testca.Behavior) {
-		b.Template = func(_ *testca.Exchange, c *x509.Certificate) { c.SignatureAlgorithm = x509.SHA384WithRSAPSS }
-		b.After = func(x *testca.Exchange) { x.Protect(pssSigner{ca.Intermediate().Signer()}) }
+func TestRSAPSSResponsesAndCertificates(t *testing.T) {
+	harness.InProcess(t, func(t *testing.T, ns *harness.Namespace) {
+		ca := ns.Serve(testca.New(testca.Options{Key: testca.RSA}), testca.HTTP)
+		ca.Configure(func(b *testca.Behavior) {
+			b.Template = func(_ *testca.Exchange, c *x509.Certificate) { c.SignatureAlgorithm = x509.SHA384WithRSAPSS }
+			b.After = func(x *testca.Exchange) { x.Protect(pssSigner{ca.Intermediate().Signer()}) }
+		})
+		ns.Issuer(ca).Request("web").WaitIssued()
+		ca.WantMessages("p10cr certConf")
+		ca.WantCertificates(testca.Confirmed)
 	})
-	ns.Issuer(ca).Request("web").WaitIssued()
-	ca.WantMessages("p10cr certConf")
-	ca.WantCertificates(testca.Confirmed)
 }
 
-func TestCertificateThatCouldAnswerForTheCAIsNeverRequested(t *testing.T) {
+func TestCertificateThatCouldResponseForTheCAIsNeverRequested(t *testing.T) {
 	withUsage := func(usage asn1.ObjectIdentifier) *x509.CertificateRequest {
 		value, err := asn1.Marshal([]asn1.ObjectIdentifier{usage})
 		if err != nil {
@@ -179,14 +179,13 @@ func TestCertificateThatCouldAnswerForTheCAIsNeverRequested(t *testing.T) {
 		}
 		return &x509.CertificateRequest{Subject: pkix.Name{CommonName: "web"}, ExtraExtensions: []pkix.Extension{{Id: asn1.ObjectIdentifier{2, 5, 29, 37}, Value: value}}}
 	}
-	harness.Each(t, &cluster, map[string]*x509.CertificateRequest{
+	harness.EachInProcess(t, map[string]*x509.CertificateRequest{
 		"the recipient's name":           {Subject: pkix.Name{Organization: []string{"Example"}, CommonName: "Test Issuing CA 1"}},
 		"the recipient's name respelled": {Subject: pkix.Name{Organization: []string{"EXAMPLE"}, CommonName: "test  issuing ca 1"}},
 		"cmcRA":                          withUsage(oidCMCRA),
 		"cmcCA":                          withUsage(oidCMCCA),
 	}, func(_ *testing.T, ns *harness.Namespace, csr *x509.CertificateRequest) {
 		ca := ns.CA()
-		ns.AdmitAnyRequest() // cert-manager refuses usages that it does not know.
 		ns.Issuer(ca).Request("web", func(r *harness.Request) { r.Spec.Request = ns.CSR(r.Key, csr) }).WaitFailed("NotPermitted")
 		ca.WantMessages("")
 	})

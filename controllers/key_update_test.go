@@ -1,4 +1,4 @@
-package keyaccess
+package controllers_test
 
 import (
 	"crypto/x509"
@@ -15,8 +15,8 @@ import (
 	"github.com/cmp-issuer/cmp-issuer/e2e/harness"
 )
 
-// refusal makes a key update impossible.
-type refusal struct {
+// impossibility makes a key update impossible.
+type impossibility struct {
 	apply func(*scene)
 	says  string
 }
@@ -27,7 +27,7 @@ func holding(edit func(*x509.Certificate)) func(*scene) {
 
 func asking(csr *x509.CertificateRequest) func(*scene) { return func(s *scene) { s.ask(csr) } }
 
-var refusals = map[string]refusal{
+var impossibilities = map[string]impossibility{
 	"no Secret":      {func(s *scene) { s.current = nil }, "does not exist"},
 	"no certificate": {func(s *scene) { delete(s.current.Data, corev1.TLSCertKey) }, "no current certificate"},
 	"expired":        {holding(func(c *x509.Certificate) { c.NotAfter = time.Now().Add(-time.Minute) }), "expired at"},
@@ -43,7 +43,7 @@ var refusals = map[string]refusal{
 }
 
 func TestImpossibleKURIsRefusedLocally(t *testing.T) {
-	harness.Each(t, &cluster, refusals, func(_ *testing.T, ns *harness.Namespace, c refusal) {
+	harness.EachInProcess(t, impossibilities, func(_ *testing.T, ns *harness.Namespace, c impossibility) {
 		s := stage(ns, 2, harness.KUR)
 		c.apply(s)
 		request := s.submit()
@@ -56,7 +56,7 @@ func TestImpossibleKURIsRefusedLocally(t *testing.T) {
 }
 
 func TestImpossibleKURFallsBack(t *testing.T) {
-	harness.Each(t, &cluster, refusals, func(t *testing.T, ns *harness.Namespace, c refusal) {
+	harness.EachInProcess(t, impossibilities, func(t *testing.T, ns *harness.Namespace, c impossibility) {
 		s := stage(ns, 2, harness.IR, fallback)
 		c.apply(s)
 		request := s.submit()
@@ -76,7 +76,7 @@ func TestKURGoesAheadDespiteHarmlessDifferences(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	harness.Each(t, &cluster, map[string]func(*scene){
+	harness.EachInProcess(t, map[string]func(*scene){
 		"order of the SANs":                    asking(&x509.CertificateRequest{Subject: subject, DNSNames: []string{otherHost, host}}),
 		"order and string type of the subject": asking(&x509.CertificateRequest{RawSubject: respelled, DNSNames: []string{host, otherHost}}),
 		"common name copied into the SANs":     asking(&x509.CertificateRequest{Subject: subject, DNSNames: []string{otherHost}}),
@@ -93,10 +93,10 @@ func TestRevisionOneUpdatesOnlyAQualifiedSecret(t *testing.T) {
 		apply func(*scene)
 		want  string
 	}
-	harness.Each(t, &cluster, map[string]found{
+	harness.EachInProcess(t, map[string]found{
 		"restored":               {func(*scene) {}, "kur"},
-		"expired":                {refusals["expired"].apply, "ir"},
-		"for other names":        {refusals["added SAN"].apply, "ir"},
+		"expired":                {impossibilities["expired"].apply, "ir"},
+		"for other names":        {impossibilities["added SAN"].apply, "ir"},
 		"of another Certificate": {breaches["5 current Secret of another Certificate"].apply, "ir"},
 		"with the wrong key":     {breaches["8 current key is another"].apply, "ir"},
 		"from another CA":        {func(s *scene) { s.hold(s.mint(s.ns.CA())) }, "ir"},
@@ -125,7 +125,7 @@ func TestWithoutAccessToWorkloadSecrets(t *testing.T) {
 		spec.Protocol.InitialEnrollment, spec.Protocol.ProofOfPossession = v1alpha1.OperationCR, v1alpha1.ProofRAVerified
 		spec.Protocol.Renewal = v1alpha1.OperationP10CR
 	}
-	harness.Each(t, &cluster, map[string]attempt{
+	harness.EachInProcess(t, map[string]attempt{
 		"P10CR enrolls":                    {1, func(*v1alpha1.IssuerSpec) {}, "p10cr", false},
 		"P10CR renews":                     {2, func(*v1alpha1.IssuerSpec) {}, "p10cr", false},
 		"RAVerified enrolls":               {1, raVerified, "cr", false},
@@ -135,6 +135,7 @@ func TestWithoutAccessToWorkloadSecrets(t *testing.T) {
 	}, func(t *testing.T, ns *harness.Namespace, c attempt) {
 		ca := ns.CA()
 		s := stageUnder(ns, ca, ns.ClusterIssuer(ca, c.edit, func(spec *v1alpha1.IssuerSpec) { spec.CredentialNamespaces = nil }), c.revision)
+		s.forbidden = true
 		s.hold(s.mint(ca))
 		if request := s.submit(); c.want != "" {
 			s.wantIssuedBy(request, c.want)

@@ -1,4 +1,4 @@
-package suite
+package controllers_test
 
 import (
 	"strings"
@@ -13,7 +13,7 @@ import (
 )
 
 // A mistake breaks an issuer before it is created. It returns what the request's condition must say, and the cure.
-type mistake func(*harness.Namespace, *harness.CA, *harness.Issuer) (says []string, mend func())
+type mistake func(*harness.Namespace, *harness.CA, *harness.Issuer) (says []string, fix func())
 
 func missingCredentials(ns *harness.Namespace, _ *harness.CA, issuer *harness.Issuer) ([]string, func()) {
 	secret := issuer.Credentials
@@ -62,7 +62,7 @@ func wrongPath(_ *harness.Namespace, ca *harness.CA, issuer *harness.Issuer) ([]
 	}
 }
 
-func TestMistakeIsNamedAndMendingSuffices(t *testing.T) {
+func TestMistakeIsNamedAndFixingSuffices(t *testing.T) {
 	t.Parallel()
 	for name, test := range map[string]struct {
 		mistake  mistake
@@ -83,35 +83,35 @@ func TestMistakeIsNamedAndMendingSuffices(t *testing.T) {
 		"wrong path, implicit":              {mistake: wrongPath, edits: []harness.SpecEdit{harness.Implicit}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			ns := cluster.Namespace(t)
-			// A repeat would cost a second certificate, so that the ledger shows any needless one.
-			ca := ns.CA(func(b *testca.Behavior) { b.RepeatedRequest = testca.IssueAgain })
-			if test.behavior != nil {
-				ca.Configure(test.behavior)
-			}
-			issuer := ns.NewIssuer(v1alpha1.IssuerKind, ca, test.edits...)
-			says, mend := test.mistake(ns, ca, issuer)
-			certificate := issuer.Create().Certificate("web")
-			request := certificate.Request(1)
-			if message := request.WaitPending(says...); strings.Contains(message, mistypedPassword) {
-				t.Errorf("the condition shows the password: %s", message)
-			}
+			harness.InProcess(t, func(t *testing.T, ns *harness.Namespace) {
+				// A repeat would cost a second certificate, so that the ledger shows any needless one.
+				ca := ns.CA(func(b *testca.Behavior) { b.RepeatedRequest = testca.IssueAgain })
+				if test.behavior != nil {
+					ca.Configure(test.behavior)
+				}
+				issuer := ns.NewIssuer(v1alpha1.IssuerKind, ca, test.edits...)
+				says, fix := test.mistake(ns, ca, issuer)
+				certificate := issuer.Create().Certificate("web")
+				request := certificate.Request(1)
+				if message := request.WaitPending(says...); strings.Contains(message, mistypedPassword) {
+					t.Errorf("the condition shows the password: %s", message)
+				}
 
-			mend()
-			request.WaitIssued()
-			certificate.WaitRevision(1)
-			issuer.WaitReady()
-			if issued := ca.Ledger.Certificates(); len(issued) != 1 || !issued[0].State.Accepted() {
-				t.Errorf("the CA issued %d certificates, want one that is confirmed", len(issued))
-			}
+				fix()
+				request.WaitIssued()
+				certificate.WaitRevision(1)
+				issuer.WaitReady()
+				if issued := ca.Ledger.Certificates(); len(issued) != 1 || !issued[0].State.Accepted() {
+					t.Errorf("the CA issued %d certificates, want one that is confirmed", len(issued))
+				}
+			})
 		})
 	}
 }
 
 func TestRequestWaitsForItsIssuer(t *testing.T) {
 	kinds := map[string]string{"namespaced": v1alpha1.IssuerKind, "cluster": v1alpha1.ClusterIssuerKind}
-	harness.Each(t, &cluster, kinds, func(_ *testing.T, ns *harness.Namespace, kind string) {
+	harness.EachInProcess(t, kinds, func(_ *testing.T, ns *harness.Namespace, kind string) {
 		issuer := ns.NewIssuer(kind, ns.CA())
 		request := issuer.Request("early")
 		request.WaitPending("IssuerNotFound", kind, issuer.GetName()+" does not exist")

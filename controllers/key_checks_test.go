@@ -1,17 +1,12 @@
-package keyaccess
+package controllers_test
 
 import (
 	"encoding/pem"
-	"errors"
-	"strings"
 	"testing"
 
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
-	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/uuid"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/cmp-issuer/cmp-issuer/e2e/harness"
 	"github.com/cmp-issuer/cmp-issuer/e2e/testca"
@@ -29,11 +24,9 @@ const lookalike = "system:serviceaccount:tenant:cert-manager"
 
 var breaches = map[string]breach{
 	"1 owner with another UID": {says: "controlling owner", apply: func(s *scene) {
-		s.keepOrphans()
 		s.request.OwnerReferences[0].UID = uuid.NewUUID()
 	}},
 	"1 owner with another name": {says: "controlling owner", apply: func(s *scene) {
-		s.keepOrphans()
 		s.request.OwnerReferences[0].Name = s.neighbor().Name
 	}},
 	"2 revision skipped": {says: "revision 3", apply: func(s *scene) {
@@ -92,7 +85,7 @@ func TestOneBrokenCheckStopsEverything(t *testing.T) {
 			}
 		}
 	}
-	harness.Each(t, &cluster, attempts, func(t *testing.T, ns *harness.Namespace, c attempt) {
+	harness.EachInProcess(t, attempts, func(t *testing.T, ns *harness.Namespace, c attempt) {
 		s := stage(ns, c.revision, harness.IR, fallback) // A fallback is no way round a check.
 		c.apply(s)
 		s.submit().WaitPending("KeyAccessDenied", c.says)
@@ -108,7 +101,7 @@ func TestPassesWithNoCheckBroken(t *testing.T) {
 		kind  string
 		apply func(*scene)
 	}
-	harness.Each(t, &cluster, map[string]control{
+	harness.EachInProcess(t, map[string]control{
 		"ir":  {"ir", func(*scene) {}},
 		"kur": {"kur", func(*scene) {}},
 		"kur with the current Secret controlled by its Certificate": {"kur", func(s *scene) { s.current.OwnerReferences = controlledBy(s.certificate) }},
@@ -120,9 +113,8 @@ func TestPassesWithNoCheckBroken(t *testing.T) {
 }
 
 func TestForgedCSRFails(t *testing.T) {
-	harness.Each(t, &cluster, revisions, func(_ *testing.T, ns *harness.Namespace, revision int) {
+	harness.EachInProcess(t, revisions, func(_ *testing.T, ns *harness.Namespace, revision int) {
 		s := stage(ns, revision, harness.IR)
-		ns.AdmitAnyRequest()
 		block, _ := pem.Decode(s.request.Spec.Request)
 		block.Bytes[len(block.Bytes)-1] ^= 1
 		s.request.Spec.Request = pem.EncodeToMemory(block)
@@ -132,10 +124,10 @@ func TestForgedCSRFails(t *testing.T) {
 }
 
 func TestRequestThatNoCertificateControlsGetsNoKey(t *testing.T) {
-	harness.Each(t, &cluster, map[string]func(*scene){
+	harness.EachInProcess(t, map[string]func(*scene){
 		"no owner":                    func(s *scene) { s.request.OwnerReferences = nil },
 		"owner that does not control": func(s *scene) { s.request.OwnerReferences[0].Controller = nil },
-		"owner of another API group":  func(s *scene) { s.keepOrphans(); s.request.OwnerReferences[0].APIVersion = "example.com/v1" },
+		"owner of another API group":  func(s *scene) { s.request.OwnerReferences[0].APIVersion = "example.com/v1" },
 	}, func(t *testing.T, ns *harness.Namespace, disown func(*scene)) {
 		s := stage(ns, 2, harness.IR)
 		disown(s)
@@ -149,22 +141,23 @@ func TestRequestThatNoCertificateControlsGetsNoKey(t *testing.T) {
 }
 
 func TestRequestThatClaimsARevisionWithoutOwnerIsNeverSent(t *testing.T) {
-	t.Parallel()
-	s := stage(cluster.Namespace(t), 2, harness.KUR)
-	s.request.OwnerReferences = nil
-	s.submit().WaitFailed("Superseded", "restore")
-	s.wantNothingBegun()
-	if s.readWorkloadSecrets() {
-		t.Error("a workload Secret was read")
-	}
+	harness.InProcess(t, func(t *testing.T, ns *harness.Namespace) {
+		s := stage(ns, 2, harness.KUR)
+		s.request.OwnerReferences = nil
+		s.submit().WaitFailed("Superseded", "restore")
+		s.wantNothingBegun()
+		if s.readWorkloadSecrets() {
+			t.Error("a workload Secret was read")
+		}
+	})
 }
 
 func TestFailedCheckIsJudgedAgain(t *testing.T) {
 	type mishap struct {
 		breach string
-		mend   func(*scene)
+		fix    func(*scene)
 	}
-	harness.Each(t, &cluster, map[string]mishap{
+	harness.EachInProcess(t, map[string]mishap{
 		"when a Secret changes": {"8 current key is another", func(s *scene) {
 			s.ns.SetKey(s.current, corev1.TLSPrivateKeyKey, s.held.KeyPEM())
 		}},
@@ -176,20 +169,21 @@ func TestFailedCheckIsJudgedAgain(t *testing.T) {
 		breaches[c.breach].apply(s)
 		request := s.submit()
 		request.WaitPending("KeyAccessDenied")
-		c.mend(s)
+		c.fix(s)
 		s.wantIssuedBy(request, "kur")
 	})
 }
 
 func TestUnknownCertManagerAccountIsToldAtFirstIssuance(t *testing.T) {
-	t.Parallel()
-	s := stage(cluster.Namespace(t), 1, harness.KUR)
-	s.author = lookalike
-	s.wantIssuedBy(s.submit(), "p10cr")
-	event := s.ns.WaitEvent(s.certificate, "KURAtRisk", lookalike, "certManager.namespace", "certManager.serviceAccountName")
-	if event.Type != corev1.EventTypeWarning || s.readWorkloadSecrets() {
-		t.Errorf("the Event is %s, and a workload Secret was read: %t; want a Warning and no read", event.Type, s.readWorkloadSecrets())
-	}
+	harness.InProcess(t, func(t *testing.T, ns *harness.Namespace) {
+		s := stage(ns, 1, harness.KUR)
+		s.author = lookalike
+		s.wantIssuedBy(s.submit(), "p10cr")
+		event := s.ns.WaitEvent(s.certificate, "KURAtRisk", lookalike, "certManager.namespace", "certManager.serviceAccountName")
+		if event.Type != corev1.EventTypeWarning || s.readWorkloadSecrets() {
+			t.Errorf("the Event is %s, and a workload Secret was read: %t; want a Warning and no read", event.Type, s.readWorkloadSecrets())
+		}
+	})
 }
 
 func anotherKey() []byte { return testca.KeyPEM(testca.ECDSA.Generate()) }
@@ -200,31 +194,4 @@ func (s *scene) twinOfStaged() string {
 	twin.Name += "-twin"
 	s.ns.Create(twin)
 	return twin.Name
-}
-
-// keepOrphans stops the garbage collector from deleting a request whose owner does not exist.
-// Its deletions are the ones with a precondition.
-func (s *scene) keepOrphans() {
-	s.ns.T.Helper()
-	name, ctx := s.ns.Name, s.ns.T.Context()
-	s.ns.Create(&admissionv1.ValidatingAdmissionPolicy{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: admissionv1.ValidatingAdmissionPolicySpec{
-		MatchConstraints: &admissionv1.MatchResources{
-			NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: name}},
-			ResourceRules: []admissionv1.NamedRuleWithOperations{{RuleWithOperations: admissionv1.RuleWithOperations{
-				Operations: []admissionv1.OperationType{admissionv1.Delete},
-				Rule:       admissionv1.Rule{APIGroups: []string{cmapi.SchemeGroupVersion.Group}, APIVersions: []string{"*"}, Resources: []string{"*"}},
-			}}},
-		},
-		Validations: []admissionv1.Validation{{Expression: "!has(request.options.preconditions)", Message: "orphans are kept"}},
-	}})
-	s.ns.Create(&admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
-		PolicyName: name, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
-	}})
-	s.ns.Eventually(func() error {
-		err := cluster.Client.Delete(ctx, s.certificate.DeepCopy(), client.DryRunAll, client.Preconditions{UID: &s.certificate.UID})
-		if err != nil && strings.Contains(err.Error(), "orphans are kept") {
-			return nil
-		}
-		return errors.Join(errors.New("the policy is not in force"), err)
-	})
 }

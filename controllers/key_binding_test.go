@@ -1,4 +1,4 @@
-package keyaccess
+package controllers_test
 
 import (
 	"bytes"
@@ -65,7 +65,7 @@ func TestChangedKeyMaterialStopsTheTransaction(t *testing.T) {
 		changes["staged key before "+before] = change{"kur", before, replaceStagedKey}
 		changes["current pair before "+before] = change{"kur", before, replaceCurrentPair}
 	}
-	harness.Each(t, &cluster, changes, func(_ *testing.T, ns *harness.Namespace, c change) {
+	harness.EachInProcess(t, changes, func(_ *testing.T, ns *harness.Namespace, c change) {
 		s := stage(ns, revisions[c.kind], harness.IR, fallback)
 		s.interrupt(courses[c.before].treat, c.apply).WaitFailed("KeyMaterialChanged")
 		s.ca.WantMessages(c.kind)
@@ -73,7 +73,7 @@ func TestChangedKeyMaterialStopsTheTransaction(t *testing.T) {
 }
 
 func TestLabelsOnTheSecretsDoNotStopAKUR(t *testing.T) {
-	harness.Each(t, &cluster, courses, func(_ *testing.T, ns *harness.Namespace, c course) {
+	harness.EachInProcess(t, courses, func(_ *testing.T, ns *harness.Namespace, c course) {
 		s := stage(ns, 2, harness.KUR)
 		s.interrupt(c.treat, func(s *scene) {
 			ns.Update(s.staged, func() { s.staged.Labels["backup"] = "nightly" })
@@ -84,32 +84,32 @@ func TestLabelsOnTheSecretsDoNotStopAKUR(t *testing.T) {
 	})
 }
 
-// It restarts the controller, so it runs alone.
 func TestTimedOutKURNeverBecomesP10CR(t *testing.T) {
-	ns := cluster.Namespace(t)
-	s := stage(ns, 2, harness.KUR, fallback, func(spec *v1alpha1.IssuerSpec) { spec.Endpoint.Timeout = "1s" })
-	s.ca.Configure(harness.After((*testca.Exchange).Hang))
-	request := s.submit()
-	request.WaitPending("NoAnswer", "timed out")
+	harness.InProcess(t, func(t *testing.T, ns *harness.Namespace) {
+		s := stage(ns, 2, harness.KUR, fallback, func(spec *v1alpha1.IssuerSpec) { spec.Endpoint.Timeout = "1s" })
+		s.ca.Configure(harness.After((*testca.Exchange).Hang))
+		request := s.submit()
+		request.WaitPending("NoAnswer", "timed out")
 
-	// A new request would now be sent as P10CR, by a process that remembers nothing.
-	s.issuer.Edit(func(spec *v1alpha1.IssuerSpec) {
-		spec.Protocol.Renewal, spec.Protocol.RenewalFallback = v1alpha1.OperationP10CR, v1alpha1.FallbackNone
-	})
-	ns.Must(cluster.Controller.Terminate(t.Context()))
-	s.issuer.Edit(func(spec *v1alpha1.IssuerSpec) { spec.Endpoint.Timeout = "30s" })
-	s.ca.Configure(harness.After(nil))
-	ns.Must(restartController(t.Context()))
+		// A new request would now be sent as P10CR, by a process that remembers nothing.
+		s.issuer.Edit(func(spec *v1alpha1.IssuerSpec) {
+			spec.Protocol.Renewal, spec.Protocol.RenewalFallback = v1alpha1.OperationP10CR, v1alpha1.FallbackNone
+		})
+		ns.Cluster.Memory.KillController()
+		s.issuer.Edit(func(spec *v1alpha1.IssuerSpec) { spec.Endpoint.Timeout = "30s" })
+		s.ca.Configure(harness.After(nil))
+		ns.Cluster.Memory.StartController()
 
-	request.WaitIssued()
-	s.ca.WantCertificates(testca.Confirmed)
-	sent := s.ca.Ledger.Enrollments()
-	for _, message := range sent {
-		if message.Type != pkicmp.TypeKUR || !bytes.Equal(message.Request.Raw, sent[0].Request.Raw) {
-			t.Errorf("the CA saw a %s that is not the first kur, byte for byte", message.Type)
+		request.WaitIssued()
+		s.ca.WantCertificates(testca.Confirmed)
+		sent := s.ca.Ledger.Enrollments()
+		for _, message := range sent {
+			if message.Type != pkicmp.TypeKUR || !bytes.Equal(message.Request.Raw, sent[0].Request.Raw) {
+				t.Errorf("the CA saw a %s that is not the first kur, byte for byte", message.Type)
+			}
 		}
-	}
-	if len(sent) < 2 {
-		t.Errorf("the kur was sent %d times, want a resend", len(sent))
-	}
+		if len(sent) < 2 {
+			t.Errorf("the kur was sent %d times, want a resend", len(sent))
+		}
+	})
 }

@@ -1,4 +1,4 @@
-package suite
+package controllers_test
 
 import (
 	"crypto/x509"
@@ -18,11 +18,6 @@ import (
 	"github.com/cmp-issuer/cmp-issuer/e2e/testca"
 	"github.com/cmp-issuer/cmp-issuer/pkicmp"
 )
-
-// certifying edits each certificate before the CA signs it.
-func certifying(edit func(*x509.Certificate)) harness.BehaviorEdit {
-	return func(b *testca.Behavior) { b.Template = func(_ *testca.Exchange, c *x509.Certificate) { edit(c) } }
-}
 
 func expire(c *x509.Certificate) {
 	c.NotBefore, c.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(-time.Minute)
@@ -53,33 +48,33 @@ func wantRejected(ns *harness.Namespace, ca *harness.CA, why string) {
 	}
 }
 
-// spoiled is an answer that does not count, though the CA has issued.
+// spoiled is a response that fails verification, though the CA has issued.
 type spoiled struct {
 	spoil testca.Hook
 	says  string
 }
 
-var spoiledAnswers = map[string]spoiled{
+var spoiledResponses = map[string]spoiled{
 	"wrong nonce":          {func(x *testca.Exchange) { x.Response.Header.RecipNonce = pkicmp.NewNonce() }, "recipNonce"},
 	"no recipNonce":        {func(x *testca.Exchange) { x.Response.Header.RecipNonce = nil }, "recipNonce"},
 	"wrong transaction ID": {func(x *testca.Exchange) { x.Response.Header.TransactionID = pkicmp.NewNonce() }, "transaction ID"},
 	"no transaction ID":    {func(x *testca.Exchange) { x.Response.Header.TransactionID = nil }, "transaction ID"},
 	"no protection":        {func(x *testca.Exchange) { x.Protect(nil) }, "not protected"},
-	"wrong MAC":            {func(x *testca.Exchange) { x.Protect(macWith("another password")) }, "MAC does not match"},
+	"wrong MAC":            {func(x *testca.Exchange) { x.Protect(harness.MACWith("another password")) }, "MAC does not match"},
 	"wrong signature": {func(x *testca.Exchange) {
 		chain, _ := x509.ParseCertificates(x.Response.ExtraCerts[0])
 		x.Protect(&pkicmp.Signer{Key: testca.ECDSA.Generate(), Chain: chain})
 	}, "signature does not match"},
-	"CMP version 1":    {func(x *testca.Exchange) { x.Response.Header.Version = 1 }, "version 1"},
-	"wrong certReqId":  {func(x *testca.Exchange) { x.CertResponse().ID = 7 }, "certReqId"},
-	"wrong body":       {func(x *testca.Exchange) { x.Response.Body.(*pkicmp.CertResponses).Kind = pkicmp.TypeKUP }, "kup"},
-	"no response":      {func(x *testca.Exchange) { x.Response.Body.(*pkicmp.CertResponses).Responses = nil }, "0 responses"},
-	"unasked pollRep":  {func(x *testca.Exchange) { x.Response.Body = &pkicmp.PollResponse{} }, "pollRep"},
-	"empty CMP answer": {func(x *testca.Exchange) { x.Raw = []byte{} }, "cannot be read"},
+	"CMP version 1":      {func(x *testca.Exchange) { x.Response.Header.Version = 1 }, "version 1"},
+	"wrong certReqId":    {func(x *testca.Exchange) { x.CertResponse().ID = 7 }, "certReqId"},
+	"wrong body":         {func(x *testca.Exchange) { x.Response.Body.(*pkicmp.CertResponses).Kind = pkicmp.TypeKUP }, "kup"},
+	"no response":        {func(x *testca.Exchange) { x.Response.Body.(*pkicmp.CertResponses).Responses = nil }, "0 responses"},
+	"unasked pollRep":    {func(x *testca.Exchange) { x.Response.Body = &pkicmp.PollResponse{} }, "pollRep"},
+	"empty CMP response": {func(x *testca.Exchange) { x.Raw = []byte{} }, "cannot be read"},
 }
 
-func TestAnswerThatDoesNotCountYieldsNoSecret(t *testing.T) {
-	harness.Each(t, &cluster, spoiledAnswers, func(_ *testing.T, ns *harness.Namespace, c spoiled) {
+func TestResponseThatFailsVerificationYieldsNoSecret(t *testing.T) {
+	harness.EachInProcess(t, spoiledResponses, func(_ *testing.T, ns *harness.Namespace, c spoiled) {
 		ca := ns.CA(harness.After(testca.OnEnrollment(c.spoil)))
 		certificate := ns.Issuer(ca, harness.Implicit).Certificate("web")
 		certificate.Request(1).WaitFailed("outcome unknown", c.says, ca.WaitMessages(1)[0].TransactionID)
@@ -88,13 +83,13 @@ func TestAnswerThatDoesNotCountYieldsNoSecret(t *testing.T) {
 	})
 }
 
-func TestAnswerThatDoesNotCountIsAskedForAgain(t *testing.T) {
+func TestResponseThatFailsVerificationIsAskedForAgain(t *testing.T) {
 	type attempt struct {
 		spoil testca.Hook
 		want  string
 	}
-	wrongNonce := spoiledAnswers["wrong nonce"].spoil
-	harness.Each(t, &cluster, map[string]attempt{
+	wrongNonce := spoiledResponses["wrong nonce"].spoil
+	harness.EachInProcess(t, map[string]attempt{
 		"to the request": {testca.OnEnrollment(testca.Times(1, wrongNonce)), "p10cr p10cr certConf"},
 		"to certConf":    {testca.On(pkicmp.TypeCertConf, testca.Times(1, wrongNonce)), "p10cr certConf certConf"},
 	}, func(_ *testing.T, ns *harness.Namespace, c attempt) {
@@ -105,26 +100,26 @@ func TestAnswerThatDoesNotCountIsAskedForAgain(t *testing.T) {
 	})
 }
 
-func TestAnswerThatNeverCountsIsNeverConfirmed(t *testing.T) {
-	t.Parallel()
-	ns := cluster.Namespace(t)
-	ca := ns.CA(harness.After(spoiledAnswers["no protection"].spoil))
-	certificate := ns.Issuer(ca, func(spec *v1alpha1.IssuerSpec) { spec.Transaction.MaximumDuration = "3s" }).Certificate("web")
-	certificate.Request(1).WaitFailed("outcome unknown", "not protected")
-	wantNoSecret(ns, certificate)
-	ca.WantCertificates(testca.Unconfirmed)
+func TestResponseThatNeverVerifiesIsNeverConfirmed(t *testing.T) {
+	harness.InProcess(t, func(t *testing.T, ns *harness.Namespace) {
+		ca := ns.CA(harness.After(spoiledResponses["no protection"].spoil))
+		certificate := ns.Issuer(ca, func(spec *v1alpha1.IssuerSpec) { spec.Transaction.MaximumDuration = "3s" }).Certificate("web")
+		certificate.Request(1).WaitFailed("outcome unknown", "not protected")
+		wantNoSecret(ns, certificate)
+		ca.WantCertificates(testca.Unconfirmed)
+	})
 }
 
-func TestMACOnTheAnswerToASignedRequestDoesNotCount(t *testing.T) {
-	t.Parallel()
-	ns := cluster.Namespace(t)
-	ca := ns.CA(harness.After(func(x *testca.Exchange) { x.Protect(testca.MAC()) }))
-	ns.Issuer(ca, harness.Signature, harness.Implicit).Request("web").WaitFailed("outcome unknown", "our request was signed")
+func TestMACOnTheResponseToASignedRequestFailsVerification(t *testing.T) {
+	harness.InProcess(t, func(t *testing.T, ns *harness.Namespace) {
+		ca := ns.CA(harness.After(func(x *testca.Exchange) { x.Protect(testca.MAC()) }))
+		ns.Issuer(ca, harness.Signature, harness.Implicit).Request("web").WaitFailed("outcome unknown", "our request was signed")
+	})
 }
 
 func TestImpostorYieldsNoSecret(t *testing.T) {
 	type impostor struct {
-		// pose returns the CA that answers in place of the trusted one.
+		// pose returns the CA that responds in place of the trusted one.
 		pose func(ns *harness.Namespace, trusted *harness.CA) *harness.CA
 		says string
 	}
@@ -142,10 +137,10 @@ func TestImpostorYieldsNoSecret(t *testing.T) {
 			return trusted
 		}
 	}
-	harness.Each(t, &cluster, map[string]impostor{
+	harness.EachInProcess(t, map[string]impostor{
 		"unrelated CA that signs":              {offeringItsRoot(signResponses), "does not chain to cmpTrust"},
-		"unrelated CA that knows the password": {offeringItsRoot(asIs), "does not chain to cmpTrust"},
-		"ordinary leaf of the same CA":         {signedBy(asIs), "may not respond for the CA"},
+		"unrelated CA that knows the password": {offeringItsRoot(harness.AsIs), "does not chain to cmpTrust"},
+		"ordinary leaf of the same CA":         {signedBy(harness.AsIs), "may not respond for the CA"},
 		"expired RA": {signedBy(func(c *x509.Certificate) {
 			c.UnknownExtKeyUsage = []asn1.ObjectIdentifier{oidCMCRA}
 			expire(c)
@@ -153,12 +148,12 @@ func TestImpostorYieldsNoSecret(t *testing.T) {
 	}, func(_ *testing.T, ns *harness.Namespace, c impostor) {
 		trusted := ns.CA()
 		issuer := ns.NewIssuer(v1alpha1.IssuerKind, trusted)
-		answering := c.pose(ns, trusted)
-		issuer.GetSpec().Endpoint.URL = answering.Server.URL()
+		responder := c.pose(ns, trusted)
+		issuer.GetSpec().Endpoint.URL = responder.Server.URL()
 		certificate := issuer.Create().Certificate("web")
 		certificate.Request(1).WaitPending(c.says)
 		wantNoSecret(ns, certificate)
-		answering.WantCertificates(testca.Unconfirmed)
+		responder.WantCertificates(testca.Unconfirmed)
 	})
 }
 
@@ -167,14 +162,14 @@ func TestFaultyCertificateIsRejectedWhateverThePolicy(t *testing.T) {
 		edit func(*x509.Certificate)
 		says string
 	}
-	harness.Each(t, &cluster, map[string]faulty{
+	harness.EachInProcess(t, map[string]faulty{
 		"another key":           {func(c *x509.Certificate) { c.PublicKey = testca.ECDSA.Generate().Public() }, "another key"},
 		"expired":               {expire, "expired"},
 		"not valid for an hour": {func(c *x509.Certificate) { c.NotBefore = time.Now().Add(time.Hour) }, "not valid before"},
 		"a CA":                  {func(c *x509.Certificate) { c.IsCA = true }, "CA certificate"},
 		"an RA":                 {func(c *x509.Certificate) { c.UnknownExtKeyUsage = []asn1.ObjectIdentifier{oidCMCRA} }, "cmcRA"},
 	}, func(_ *testing.T, ns *harness.Namespace, c faulty) {
-		ca := ns.CA(certifying(c.edit))
+		ca := ns.CA(harness.Certifying(c.edit))
 		certificate := ns.Issuer(ca, acceptModifications).Certificate("web")
 		certificate.Request(1).WaitFailed("CertificateRefused", c.says)
 		wantNoSecret(ns, certificate)
@@ -184,62 +179,61 @@ func TestFaultyCertificateIsRejectedWhateverThePolicy(t *testing.T) {
 }
 
 func TestCAWhoseClockIsALittleAheadIsTolerated(t *testing.T) {
-	t.Parallel()
-	ns := cluster.Namespace(t)
-	ca := ns.CA(certifying(func(c *x509.Certificate) { c.NotBefore = time.Now().Add(5 * time.Minute) }))
-	ns.Issuer(ca).Request("web").Wait(cmapi.CertificateRequestReasonIssued)
-	ca.WantCertificates(testca.Confirmed)
+	harness.InProcess(t, func(t *testing.T, ns *harness.Namespace) {
+		ca := ns.CA(harness.Certifying(func(c *x509.Certificate) { c.NotBefore = time.Now().Add(5 * time.Minute) }))
+		ns.Issuer(ca).Request("web").Wait(cmapi.CertificateRequestReasonIssued)
+		ca.WantCertificates(testca.Confirmed)
+	})
 }
 
 func TestCSRThatAsksForACAWithoutIsCAIsNotSent(t *testing.T) {
-	t.Parallel()
-	ns := cluster.Namespace(t)
-	ns.AdmitAnyRequest()
-	ca := ns.CA()
-	constraints, err := pki.MarshalBasicConstraints(true, nil)
-	ns.Must(err)
-	ns.Issuer(ca).Request("web", func(r *harness.Request) {
-		r.Spec.Request = ns.CSR(r.Key, &x509.CertificateRequest{DNSNames: []string{"web.example.com"}, ExtraExtensions: []pkix.Extension{constraints}})
-	}).WaitFailed("InvalidRequest", "isCA")
-	ca.WantMessages("")
+	harness.InProcess(t, func(t *testing.T, ns *harness.Namespace) {
+		ca := ns.CA()
+		constraints, err := pki.MarshalBasicConstraints(true, nil)
+		ns.Must(err)
+		ns.Issuer(ca).Request("web", func(r *harness.Request) {
+			r.Spec.Request = ns.CSR(r.Key, &x509.CertificateRequest{DNSNames: []string{"web.example.com"}, ExtraExtensions: []pkix.Extension{constraints}})
+		}).WaitFailed("InvalidRequest", "isCA")
+		ca.WantMessages("")
+	})
 }
 
 func TestCACertificateIsTakenWhenAskedFor(t *testing.T) {
-	t.Parallel()
-	ns := cluster.Namespace(t)
-	issuer := ns.Issuer(ns.CA(certifying(func(c *x509.Certificate) { c.IsCA = true })))
-	if !issuer.Certificate("mesh", func(c *cmapi.Certificate) { c.Spec.IsCA = true }).WaitRevision(1).Certificate().IsCA {
-		t.Error("the certificate is no CA's")
-	}
+	harness.InProcess(t, func(t *testing.T, ns *harness.Namespace) {
+		issuer := ns.Issuer(ns.CA(harness.Certifying(func(c *x509.Certificate) { c.IsCA = true })))
+		if !issuer.Certificate("mesh", func(c *cmapi.Certificate) { c.Spec.IsCA = true }).WaitRevision(1).Certificate().IsCA {
+			t.Error("the certificate is no CA's")
+		}
+	})
 }
 
 func TestKURWithUnchangedValidityLeavesTheSecretAlone(t *testing.T) {
-	t.Parallel()
-	ns := cluster.Namespace(t)
-	ca := ns.CA(func(b *testca.Behavior) { b.KeepValidityOnKUR = true })
-	certificate := ns.Issuer(ca, harness.KUR, acceptModifications).Certificate("web")
-	first := certificate.WaitRevision(1)
-	certificate.Renew()
-	certificate.Request(2).WaitFailed("CertificateRefused", "validity")
-	wantRejected(ns, ca, "validity")
-	if !certificate.TLS().Certificate().Equal(first.Certificate()) {
-		t.Error("the Secret has another certificate")
-	}
+	harness.InProcess(t, func(t *testing.T, ns *harness.Namespace) {
+		ca := ns.CA(func(b *testca.Behavior) { b.KeepValidityOnKUR = true })
+		certificate := ns.Issuer(ca, harness.KUR, acceptModifications).Certificate("web")
+		first := certificate.WaitRevision(1)
+		certificate.Renew()
+		certificate.Request(2).WaitFailed("CertificateRefused", "validity")
+		wantRejected(ns, ca, "validity")
+		if !certificate.TLS().Certificate().Equal(first.Certificate()) {
+			t.Error("the Secret has another certificate")
+		}
+	})
 }
 
 func TestImplicitlyConfirmedFaultyCertificateIsNamedForRevocation(t *testing.T) {
-	t.Parallel()
-	ns := cluster.Namespace(t)
-	ca := ns.CA(certifying(func(c *x509.Certificate) { c.IsCA = true }))
-	message := ns.Issuer(ca, harness.Implicit).Request("web").WaitFailed("revoke")
-	ca.WantMessages("p10cr")
-	if serial := ca.Ledger.Certificates()[0].SerialNumber.Text(16); !strings.Contains(strings.ToLower(message), serial) {
-		t.Errorf("the message lacks the serial number %s: %s", serial, message)
-	}
+	harness.InProcess(t, func(t *testing.T, ns *harness.Namespace) {
+		ca := ns.CA(harness.Certifying(func(c *x509.Certificate) { c.IsCA = true }))
+		message := ns.Issuer(ca, harness.Implicit).Request("web").WaitFailed("revoke")
+		ca.WantMessages("p10cr")
+		if serial := ca.Ledger.Certificates()[0].SerialNumber.Text(16); !strings.Contains(strings.ToLower(message), serial) {
+			t.Errorf("the message lacks the serial number %s: %s", serial, message)
+		}
+	})
 }
 
-func TestAnswerWithoutAUsableCertificateFails(t *testing.T) {
-	harness.Each(t, &cluster, map[string]harness.BehaviorEdit{
+func TestResponseWithoutAUsableCertificateFails(t *testing.T) {
+	harness.EachInProcess(t, map[string]harness.BehaviorEdit{
 		"accepted with none":   responding(func(r *pkicmp.CertResponse) { r.Certificate = nil }),
 		"one that is no X.509": responding(func(r *pkicmp.CertResponse) { r.Certificate = []byte{0x30, 3, 2, 1, 0} }),
 		"unknown status":       responding(func(r *pkicmp.CertResponse) { r.StatusInfo.Status = 42 }),
@@ -255,8 +249,8 @@ func TestAnswerWithoutAUsableCertificateFails(t *testing.T) {
 }
 
 func TestOptionalFieldsMayBeAbsent(t *testing.T) {
-	protections := map[string]harness.SpecEdit{"MAC": asIs[v1alpha1.IssuerSpec], "signature": harness.Signature}
-	harness.Each(t, &cluster, protections, func(_ *testing.T, ns *harness.Namespace, protection harness.SpecEdit) {
+	protections := map[string]harness.SpecEdit{"MAC": harness.AsIs[v1alpha1.IssuerSpec], "signature": harness.Signature}
+	harness.EachInProcess(t, protections, func(_ *testing.T, ns *harness.Namespace, protection harness.SpecEdit) {
 		ca := ns.CA(delivering(testca.Delivery{DelayEnrollment: 2}), harness.After(func(x *testca.Exchange) {
 			header := &x.Response.Header
 			header.Sender, header.Recipient, header.Time, header.SenderKID = nil, nil, time.Time{}, nil

@@ -1,4 +1,4 @@
-package suite
+package controllers_test
 
 import (
 	"crypto"
@@ -13,24 +13,24 @@ import (
 )
 
 func TestEJBCAsUnprotectedErrorForAWrongPassword(t *testing.T) {
-	t.Parallel()
-	ns := cluster.Namespace(t)
-	ca := ns.CA()
-	ca.Imitate(testca.EJBCAClientMode)
-	issuer := ns.NewIssuer(v1alpha1.IssuerKind, ca)
-	issuer.Credentials.Data["secret"] = []byte("another password")
-	request := issuer.Create().Request("web")
-	request.WaitPending("unauthenticated", "Authentication failed", "password")
-	ns.SetKey(issuer.Credentials, "secret", []byte(testca.Password))
-	request.WaitIssued()
-	ca.WantCertificates(testca.Confirmed)
+	harness.InProcess(t, func(t *testing.T, ns *harness.Namespace) {
+		ca := ns.CA()
+		ca.Imitate(testca.EJBCAClientMode)
+		issuer := ns.NewIssuer(v1alpha1.IssuerKind, ca)
+		issuer.Credentials.Data["secret"] = []byte("another password")
+		request := issuer.Create().Request("web")
+		request.WaitPending("unauthenticated", "Authentication failed", "password")
+		ns.SetKey(issuer.Credentials, "secret", []byte(testca.Password))
+		request.WaitIssued()
+		ca.WantCertificates(testca.Confirmed)
+	})
 }
 
 func TestUnauthenticatedRejectionNeverFailsARequest(t *testing.T) {
 	stranger := testca.New(testca.Options{Name: "Stranger"})
-	harness.Each(t, &cluster, map[string]testca.Hook{
+	harness.EachInProcess(t, map[string]testca.Hook{
 		"unprotected":          func(x *testca.Exchange) { x.Protect(nil) },
-		"another password":     func(x *testca.Exchange) { x.Protect(macWith("another password")) },
+		"another password":     func(x *testca.Exchange) { x.Protect(harness.MACWith("another password")) },
 		"signed by a stranger": func(x *testca.Exchange) { x.Protect(stranger.Intermediate().Signer()) },
 		"replayed":             func(x *testca.Exchange) { x.Response.Header.RecipNonce = pkicmp.NewNonce() },
 	}, func(_ *testing.T, ns *harness.Namespace, spoil testca.Hook) {
@@ -45,12 +45,6 @@ func TestUnauthenticatedRejectionNeverFailsARequest(t *testing.T) {
 	})
 }
 
-func macWith(password string) *pkicmp.MAC {
-	mac := testca.MAC()
-	mac.Secret = []byte(password)
-	return mac
-}
-
 func TestVerifiedRefusalIsToldInFull(t *testing.T) {
 	const failInfo, words = pkicmp.BadCertTemplate | pkicmp.UnacceptedPolicy, "domain not allowed"
 	type refusal struct {
@@ -58,7 +52,7 @@ func TestVerifiedRefusalIsToldInFull(t *testing.T) {
 		// Only a rejection in the response is final.
 		condition, reason string
 	}
-	harness.Each(t, &cluster, map[string]refusal{
+	harness.EachInProcess(t, map[string]refusal{
 		"in a response": {harness.Before(func(x *testca.Exchange) { x.Reject(failInfo, words) }), "Failed", "RejectedByCA"},
 		"signed without the signer": {edited(signResponses, func(b *testca.Behavior) { b.BareRejections = true },
 			harness.Before(testca.OnEnrollment(func(x *testca.Exchange) { x.Reject(failInfo, words) }))), "Failed", "RejectedByCA"},
@@ -89,8 +83,8 @@ func TestRefusedMACSuiteIsNamedAndNeverLowered(t *testing.T) {
 	usual := pkicmp.MACSuite{Derivation: crypto.SHA256, HMAC: crypto.SHA256, Iterations: 1024}
 	longer, pbmac1 := usual, usual
 	longer.Iterations, pbmac1.PBMAC1 = 4096, true
-	harness.Each(t, &cluster, map[string]refusal{
-		"HMAC-SHA256 as a bad format": {testca.Insta, asIs[v1alpha1.IssuerSpec], usual, "badDataFormat"},
+	harness.EachInProcess(t, map[string]refusal{
+		"HMAC-SHA256 as a bad format": {testca.Insta, harness.AsIs[v1alpha1.IssuerSpec], usual, "badDataFormat"},
 		"the count as a bad password": {testca.Insta, func(spec *v1alpha1.IssuerSpec) {
 			spec.Protection.PasswordBasedMac.Algorithm.IterationCount = new(int32(4096))
 		}, longer, "badMessageCheck"},
@@ -105,10 +99,10 @@ func TestRefusedMACSuiteIsNamedAndNeverLowered(t *testing.T) {
 }
 
 func TestRefusalOfARepeatLeavesTheOutcomeUnknown(t *testing.T) {
-	t.Parallel()
-	ns := cluster.Namespace(t)
-	ca := ns.CA(harness.After(testca.Times(1, (*testca.Exchange).Drop)))
-	issuer := ns.Issuer(ca, func(spec *v1alpha1.IssuerSpec) { spec.Protocol.Recipient = "CN=Another CA" })
-	issuer.Request("web").WaitFailed("OutcomeUnknown", "wrongAuthority", "protocol.recipient", ca.Recipient())
-	ca.WantMessages("p10cr p10cr")
+	harness.InProcess(t, func(t *testing.T, ns *harness.Namespace) {
+		ca := ns.CA(harness.After(testca.Times(1, (*testca.Exchange).Drop)))
+		issuer := ns.Issuer(ca, func(spec *v1alpha1.IssuerSpec) { spec.Protocol.Recipient = "CN=Another CA" })
+		issuer.Request("web").WaitFailed("OutcomeUnknown", "wrongAuthority", "protocol.recipient", ca.Recipient())
+		ca.WantMessages("p10cr p10cr")
+	})
 }
