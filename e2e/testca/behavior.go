@@ -90,9 +90,9 @@ type Issuing struct {
 	SubjectIsSigner bool
 	// RequireOldCertID and RefuseSameKey apply to a kur.
 	RequireOldCertID, RefuseSameKey bool
-	// P10CRNeedsProfile refuses a p10cr without certProfile.
-	P10CRNeedsProfile bool
-	RequireCommonName bool
+	// These refuse a p10cr, or any other enrollment, without certProfile.
+	P10CRNeedsProfile, CRMFNeedsProfile bool
+	RequireCommonName                   bool
 	// Registered, unless it is nil, lists the only common names that may enroll.
 	Registered []string
 }
@@ -133,6 +133,8 @@ type Delivery struct {
 	// ConfirmWaitTime, if set, is announced with each certificate that awaits a certConf. Once it has
 	// passed, that certificate is revoked and its transaction forgotten.
 	ConfirmWaitTime time.Duration
+	// UnconfirmedStaysValid announces ConfirmWaitTime, but does nothing when it has passed.
+	UnconfirmedStaysValid bool
 	// AlwaysConfirms gives every certConf a pkiconf, also one that is late, wrong or of no known
 	// transaction. Such a certConf changes nothing.
 	AlwaysConfirms bool
@@ -175,6 +177,8 @@ type Responses struct {
 	// UnprotectedErrors leaves every error message unprotected, and UnprotectedAuthErrors those about
 	// the credentials or the header.
 	UnprotectedErrors, UnprotectedAuthErrors bool
+	// EchoRecipientInErrors makes the request's recipient the sender of an error under UnprotectedAuthErrors.
+	EchoRecipientInErrors bool
 	// MACAuthErrors refuses a MAC under the CA's own secret, and not in a signed error.
 	MACAuthErrors bool
 	// RecipientPicksConfirmSigner leaves the pkiconf unprotected if the certConf names an unknown recipient.

@@ -146,6 +146,9 @@ func (r *reenactment) run(dir string) {
 		if got, want := traitsOf(response), traitsOf(captured); got != want {
 			r.t.Fatalf("%s:\n got %+v\nwant %+v", filepath.Base(path), got, want)
 		}
+		if r.wrongRecipient && response.Body.Type() == pkicmp.TypeError && !response.Header.Sender.Same(captured.Header.Sender) {
+			r.t.Errorf("the error is from %s, want %s", response.Header.Sender, captured.Header.Sender)
+		}
 		r.note(tx, response, captured)
 	}
 }

@@ -98,6 +98,7 @@ func TestEachRuleRefuses(t *testing.T) {
 		"RequireOldCertID":   {pkicmp.TypeKUR, true, nil, func(b *testca.Behavior) { b.RequireOldCertID = true }, pkicmp.BadCertID},
 		"RefuseSameKey":      {pkicmp.TypeKUR, true, nil, func(b *testca.Behavior) { b.RefuseSameKey = true }, pkicmp.BadRequest},
 		"P10CRNeedsProfile":  {pkicmp.TypeP10CR, false, nil, func(b *testca.Behavior) { b.P10CRNeedsProfile = true }, pkicmp.BadCertTemplate},
+		"CRMFNeedsProfile":   {pkicmp.TypeIR, false, nil, func(b *testca.Behavior) { b.CRMFNeedsProfile = true }, pkicmp.BadCertTemplate},
 		"SHA256Only":         {pkicmp.TypeIR, true, nil, func(b *testca.Behavior) { b.SHA256Only = true }, pkicmp.BadAlg},
 		"MaxMessageAge":      {pkicmp.TypeIR, false, nil, func(b *testca.Behavior) { b.MaxMessageAge = time.Nanosecond }, pkicmp.BadTime},
 		"SubjectIsSigner": {pkicmp.TypeCR, true, func(r *pkicmp.CertRequest) { r.Template.Subject = pkicmp.CommonName("other") },

@@ -103,6 +103,9 @@ func (x *Exchange) serve(denied *refusal) {
 	if unprotected && x.Response != nil {
 		x.Protect(nil)
 		x.Response.ExtraCerts = nil
+		if x.Behavior.EchoRecipientInErrors {
+			x.Response.Header.Sender = x.Request.Header.Recipient
+		}
 	}
 }
 

@@ -32,8 +32,13 @@ func (x *Exchange) deliver(tx *transaction) (step, *refusal) {
 		tx.issued.State = Implicit
 	}
 	x.ca.Ledger.add(tx.issued)
-	if ledger, issued := x.ca.Ledger, tx.issued; !tx.done && b.ConfirmWaitTime > 0 {
-		tx.confirmBy = time.Now().Add(b.ConfirmWaitTime)
+	var announced time.Time
+	if !tx.done && b.ConfirmWaitTime > 0 {
+		announced = time.Now().Add(b.ConfirmWaitTime)
+	}
+	if !announced.IsZero() && !b.UnconfirmedStaysValid {
+		ledger, issued := x.ca.Ledger, tx.issued
+		tx.confirmBy = announced
 		time.AfterFunc(b.ConfirmWaitTime, func() { ledger.revokeIfUnconfirmed(issued) })
 	}
 
@@ -46,7 +51,7 @@ func (x *Exchange) deliver(tx *transaction) (step, *refusal) {
 		response.CAPubs = [][]byte{x.issuer.Root.Raw}
 	}
 	o.template = pkicmp.Template{} // It holds on to the whole request.
-	return step{response: response, implicit: tx.done, confirmBy: tx.confirmBy}, nil
+	return step{response: response, implicit: tx.done, confirmBy: announced}, nil
 }
 
 func (x *Exchange) issue(o *order) (*x509.Certificate, *refusal) {

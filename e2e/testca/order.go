@@ -81,7 +81,7 @@ func (x *Exchange) readPKCS10(o *order, body *pkicmp.PKCS10) *refusal {
 	case csr.CheckSignature() != nil:
 		return reject(pkicmp.BadPOP, "the CSR's signature does not verify")
 	case x.Behavior.P10CRNeedsProfile && x.Request.Header.CertProfile() == "":
-		return reject(pkicmp.BadCertTemplate, "no certificate profile is specified").because(NoProfile)
+		return reject(pkicmp.BadCertTemplate, "no certificate profile is specified").because(NoProfileInP10CR)
 	}
 	o.template = pkicmp.Template{Subject: csr.RawSubject, PublicKey: csr.RawSubjectPublicKeyInfo, Extensions: csr.Extensions}
 	return nil
@@ -90,6 +90,9 @@ func (x *Exchange) readPKCS10(o *order, body *pkicmp.PKCS10) *refusal {
 func (x *Exchange) readCRMF(o *order, body *pkicmp.CertRequests) *refusal {
 	if len(body.Requests) != 1 {
 		return reject(pkicmp.BadRequest, "exactly one certificate may be requested")
+	}
+	if x.Behavior.CRMFNeedsProfile && x.Request.Header.CertProfile() == "" {
+		return reject(pkicmp.BadCertTemplate, "no certificate profile is specified").because(NoProfileInCRMF)
 	}
 	request, rule := &body.Requests[0], x.Behavior.RAVerified
 	o.template = request.Template

@@ -85,8 +85,8 @@ func EJBCARAModeSigned(ca *CA, b *Behavior) {
 	b.Refusals[MisplacedRevocation] = badRequest("'{sender}' is not an authorized administrator.")
 }
 
-// XiPKI is the CMP gateway of version 6.7, whose certificate is self-signed. Its settings are the
-// shipped ones and confirmCert, without which it names a confirmWaitTime but revokes nothing.
+// XiPKI is the CMP gateway of version 6.7, with the shipped settings and the profile tls. Its
+// certificate is self-signed.
 func XiPKI(_ *CA, b *Behavior) {
 	b.Path, b.RenewalPath = "/gw/cmp/myca", "/gw/cmp/myca"
 	b.Unsupported = []pkicmp.BodyType{pkicmp.TypePollReq}
@@ -98,10 +98,13 @@ func XiPKI(_ *CA, b *Behavior) {
 		return suite.Iterations < 1000 || suite.Derivation != crypto.SHA256 || suite.HMAC != crypto.SHA256
 	})
 	b.MaxMessageAge = 300 * time.Second
-	b.P10CRNeedsProfile, b.RAVerified = true, RAVerifiedNever
-	b.RepeatedRequest, b.ConfirmWaitTime, b.AlwaysConfirms = IssueAgain, 300*time.Second, true
+	b.P10CRNeedsProfile, b.CRMFNeedsProfile, b.RequireCommonName = true, true, true
+	b.RAVerified = RAVerifiedNever
+	b.RepeatedRequest, b.ConfirmWaitTime = IssueAgain, 300*time.Second
+	b.AlwaysConfirms, b.UnconfirmedStaysValid = true, true
 	b.RevokeUnderMAC, b.ClientsMayRevoke = true, true
 	b.OmitSenderNonce, b.OmitMessageTime, b.OmitChain, b.UnprotectedAuthErrors = true, true, true, true
+	b.EchoRecipientInErrors = true
 	b.P10CRCertReqID = 0
 	b.ResponseSuite = &pkicmp.MACSuite{Derivation: crypto.SHA256, HMAC: crypto.SHA256, Iterations: 10240}
 	protection := func(fault string) Refusal {
@@ -114,9 +117,12 @@ func XiPKI(_ *CA, b *Behavior) {
 		UntrustedSigner:      protection("but the requestor is not authorized"),
 		WrongRecipient:       badRequest("I am not the intended recipient"),
 		StaleMessage:         {FailInfo: pkicmp.BadTime, Text: "message too old"},
-		NoProfile:            {FailInfo: pkicmp.BadCertTemplate, Text: "badCertTemplate", InBody: true},
-		UnwantedRAVerified:   {FailInfo: pkicmp.BadPOP, Text: "invalid POP", InBody: true},
-		AlreadyRevoked:       {FailInfo: pkicmp.CertRevoked, Text: "certificate already revoked with reason keyCompromise", InBody: true},
+		NoProfileInP10CR:     {FailInfo: pkicmp.BadCertTemplate, Text: "badCertTemplate", InBody: true},
+		NoProfileInCRMF:      {FailInfo: pkicmp.BadCertTemplate, Text: "number of specified cert profile names is not correct", InBody: true},
+		NoCommonName: {FailInfo: pkicmp.BadCertTemplate, InBody: true,
+			Text: "error code: BAD_CERT_TEMPLATE, error message: required subject DN of type 2.5.4.3 (at-commonName) is not present"},
+		UnwantedRAVerified: {FailInfo: pkicmp.BadPOP, Text: "invalid POP", InBody: true},
+		AlreadyRevoked:     {FailInfo: pkicmp.CertRevoked, Text: "certificate already revoked with reason keyCompromise", InBody: true},
 	}
 }
 

@@ -27,7 +27,8 @@ const (
 	SpentSecret
 	UnregisteredSubject
 	NoCommonName
-	NoProfile
+	NoProfileInP10CR
+	NoProfileInCRMF
 	UnwantedRAVerified
 	UnknownTransaction
 	RevocationUnderMAC

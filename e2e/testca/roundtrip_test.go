@@ -38,12 +38,17 @@ func TestLostResponsesInMemory(t *testing.T) {
 func TestConfirmWaitTime(t *testing.T) {
 	const wait = 5 * time.Minute
 	for _, c := range []struct {
-		after          time.Duration
-		alwaysConfirms bool
-		want           pkicmp.BodyType
-	}{{wait - time.Second, false, pkicmp.TypePKIConf}, {wait, false, pkicmp.TypeError}, {wait, true, pkicmp.TypePKIConf}} {
+		after                      time.Duration
+		alwaysConfirms, staysValid bool
+		want                       pkicmp.BodyType
+	}{
+		{wait - time.Second, false, false, pkicmp.TypePKIConf}, {wait, false, false, pkicmp.TypeError},
+		{wait, true, false, pkicmp.TypePKIConf}, {wait, false, true, pkicmp.TypePKIConf},
+	} {
 		synctest.Test(t, func(t *testing.T) {
-			f := inMemory(t, func(b *testca.Behavior) { b.ConfirmWaitTime, b.AlwaysConfirms = wait, c.alwaysConfirms })
+			f := inMemory(t, func(b *testca.Behavior) {
+				b.ConfirmWaitTime, b.AlwaysConfirms, b.UnconfirmedStaysValid = wait, c.alwaysConfirms, c.staysValid
+			})
 			d := f.dialog(testca.MAC())
 			response := f.send(d, f.request(pkicmp.TypeIR))
 			if got := time.Until(response.Header.ConfirmWaitTime()); got != wait {
@@ -52,7 +57,7 @@ func TestConfirmWaitTime(t *testing.T) {
 			time.Sleep(c.after)
 			got := f.send(d, confirmation(response)).Body.Type()
 			time.Sleep(wait)
-			late, issued := c.after >= wait, f.Ledger.Certificates()[0]
+			late, issued := c.after >= wait && !c.staysValid, f.Ledger.Certificates()[0]
 			if got != c.want || issued.Revoked != late || issued.State.Accepted() == late {
 				t.Errorf("%+v: got a %s; the certificate is %s, and revoked: %t", c, got, issued.State, issued.Revoked)
 			}
