@@ -2,7 +2,10 @@ package tenants
 
 import (
 	"context"
+	"net/http"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/cmp-issuer/cmp-issuer/e2e/sandbox"
 	"github.com/cmp-issuer/cmp-issuer/e2e/tenants/strain"
@@ -59,5 +62,23 @@ func TestAllStrainsAtOnceLeaveBystandersServed(t *testing.T) {
 	withoutStreaming := sandbox.WithEnv("KUBE_FEATURE_WatchListClient=false")
 	restartController(t, withoutStreaming)
 	must(t, cluster.Webhook.Restart(t.Context(), withoutStreaming))
+	wantBystandersServed(t, scene)
+}
+
+// With writes this slow, a request is due to poll again as soon as its state is saved.
+func TestSlowWritesOfPollingRequestsHoldNoBystander(t *testing.T) {
+	withoutCertManager(t)
+	scene := newScene(t)
+	proxy, err := cluster.NewProxy(func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+			if request.Method != http.MethodGet && strings.Contains(request.URL.Path, scene.Tenant.Namespace+"/cmptransactions") {
+				time.Sleep(1100 * time.Millisecond)
+			}
+			next.ServeHTTP(w, request)
+		})
+	})
+	must(t, err)
+	restartController(t, sandbox.Through(proxy), sandbox.WithArgs("--workers=16"))
+	must(t, strain.PollByDefault(t.Context(), scene.Tenant, 32))
 	wantBystandersServed(t, scene)
 }

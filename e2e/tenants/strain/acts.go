@@ -121,16 +121,23 @@ func overflowNumber(ctx context.Context, p *Party) error {
 }
 
 func pollFast(ctx context.Context, p *Party) error {
+	return poll(ctx, p, 128, func(spec *v1alpha1.IssuerSpec, _ map[string][]byte) {
+		spec.Transaction.MinimumPollInterval, spec.Transaction.MaximumPollInterval = "1ms", "1ms"
+	})
+}
+
+// PollByDefault leaves n requests polling for ever, at the default intervals.
+func PollByDefault(ctx context.Context, p *Party, n int) error { return poll(ctx, p, n) }
+
+func poll(ctx context.Context, p *Party, n int, edits ...issuerEdit) error {
 	ca, err := p.scene.serveCA(testca.HTTP, func(b *testca.Behavior) { b.DelayEnrollment, b.CheckAfter = testca.Forever, 0 })
 	if err != nil {
 		return err
 	}
-	if err := p.useOwnCA(ctx, "polls", ca, 128, func(spec *v1alpha1.IssuerSpec, _ map[string][]byte) {
-		spec.Transaction.MinimumPollInterval, spec.Transaction.MaximumPollInterval = "1ms", "1ms"
-	}); err != nil {
+	if err := p.useOwnCA(ctx, "polls", ca, n, edits...); err != nil {
 		return err
 	}
-	return ca.awaitMessages(ctx, 256)
+	return ca.awaitMessages(ctx, n+1)
 }
 
 func withoutLimits(spec *v1alpha1.IssuerSpec, _ map[string][]byte) {
