@@ -4,6 +4,7 @@ package charts
 import (
 	"encoding/json"
 	"errors"
+	"math"
 	"os"
 	"os/exec"
 	"regexp"
@@ -13,6 +14,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
@@ -160,6 +162,48 @@ func TestApprovalCanBeLimitedToNamespacedIssuers(t *testing.T) {
 		role := renderUsual(t, values)["ClusterRole/cmp-issuer-approver"]
 		if !strings.Contains(role, "cmpissuers.") || strings.Contains(role, "cmpclusterissuers.") != cluster {
 			t.Errorf("%q gives %s", values, role)
+		}
+	}
+}
+
+func TestReachOfNamespacedIssuers(t *testing.T) {
+	const local = "--blocked-networks=127.0.0.0/8,::1/128,169.254.0.0/16,fe80::/10,0.0.0.0/8,::/128"
+	for values, want := range map[string]string{
+		"":                        local,
+		"namespacedIssuers: null": local,
+		"namespacedIssuers: {blockedNetworks: []}":                                                             "",
+		"namespacedIssuers: {blockedNetworks: [10.0.0.0/8], allowedHosts: ['*.example.com', '2001:db8::/32']}": "--blocked-networks=10.0.0.0/8 --allowed-hosts=*.example.com,2001:db8::/32",
+	} {
+		args := slices.DeleteFunc(renderUsual(t, values).pod(t, "controller").Containers[0].Args, func(arg string) bool {
+			return !strings.HasPrefix(arg, "--blocked") && !strings.HasPrefix(arg, "--allowed")
+		})
+		if got := strings.Join(args, " "); got != want {
+			t.Errorf("%q gives %q", values, got)
+		}
+	}
+}
+
+// The API server stores any integer that the schema admits, and then no Go client can list the kind.
+func TestEveryInt32InACRDIsBounded(t *testing.T) {
+	var check func(path string, node apiextensionsv1.JSONSchemaProps)
+	check = func(path string, node apiextensionsv1.JSONSchemaProps) {
+		if node.Format == "int32" && (node.Minimum == nil || node.Maximum == nil || *node.Minimum < math.MinInt32 || *node.Maximum > math.MaxInt32) {
+			t.Errorf("%s needs Minimum and Maximum markers", path)
+		}
+		for name, child := range node.Properties {
+			check(path+"."+name, child)
+		}
+		if node.Items != nil {
+			check(path+"[]", *node.Items.Schema)
+		}
+	}
+	for key, text := range renderUsual(t, "") {
+		var crd apiextensionsv1.CustomResourceDefinition
+		if strings.HasPrefix(key, "CustomResourceDefinition/") {
+			if err := yaml.Unmarshal([]byte(text), &crd); err != nil {
+				t.Fatal(err)
+			}
+			check(crd.Name, *crd.Spec.Versions[0].Schema.OpenAPIV3Schema)
 		}
 	}
 }

@@ -17,7 +17,7 @@ import (
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 	"github.com/cmp-issuer/cmp-issuer/pkicmp"
-	"github.com/cmp-issuer/cmp-issuer/validation"
+	"github.com/cmp-issuer/cmp-issuer/signer/policy"
 	"github.com/cmp-issuer/cmp-issuer/webhooks/access"
 )
 
@@ -63,15 +63,12 @@ func (r *reviewer) judgeCertificate(ctx context.Context, request admission.Reque
 		return patched(request.Object.Raw, &certificate, amended, warnings...)
 	}
 
-	problems, err := r.checkPolicy(ctx, issuer, &certificate)
+	refusals, warnings, err := r.checkPolicy(ctx, issuer, &stored, &certificate)
 	if err != nil {
 		return admission.Response{}, err
 	}
-	if len(problems) > 0 && !asksTheSame(&stored, &certificate) {
-		return refused(request, problems), nil
-	}
-	for _, problem := range problems {
-		warnings = append(warnings, problem.Field+": this Certificate will not be issued or renewed: "+problem.Detail)
+	if len(refusals) > 0 {
+		return refused(request, refusals), nil
 	}
 
 	spec := issuer.GetSpec().Effective()
@@ -79,7 +76,6 @@ func (r *reviewer) judgeCertificate(ctx context.Context, request admission.Reque
 	applyWindow(amended, spec.Rotation.Window, certificate.Namespace+"/"+cmp.Or(certificate.Name, string(request.UID)))
 	return patched(request.Object.Raw, &certificate, amended, slices.Concat(warnings,
 		r.keyAccessWarning(ctx, issuer, &spec.Protocol, certificate.Namespace),
-		profileWarning(spec, &certificate),
 		changedNamesWarning(&spec.Protocol, &stored, &certificate),
 		durationWarning(&spec.Protocol, &stored, &certificate))...)
 }
@@ -137,20 +133,17 @@ func changedNamesWarning(protocol *v1alpha1.Protocol, stored, edited *cmapi.Cert
 		stored.Status.Revision == nil || stored.Spec.IssuerRef != edited.Spec.IssuerRef {
 		return nil
 	}
-	oldSubject, oldAltNames, oldErr := validation.RequestedNames(stored)
-	subject, altNames, err := validation.RequestedNames(edited)
-	var changed string
-	switch {
-	case oldErr != nil || err != nil: // cert-manager's own webhook says what is wrong.
-		return nil
-	case !subject.Same(oldSubject):
-		changed = "subject"
-	case !slices.Equal(altNames, oldAltNames):
-		changed = "SANs"
-	default:
+	// The webhook cannot read the current certificate, so the names asked for before stand in for its own.
+	before, beforeErr := policy.RequestedBy(stored)
+	after, afterErr := policy.RequestedBy(edited)
+	if beforeErr != nil || afterErr != nil { // cert-manager's own webhook says what is wrong.
 		return nil
 	}
-	return []string{"spec: this edit changes the " + changed + ", and KUR is refused for names other than the current certificate's: " +
+	change := policy.KeyUpdateChange(after, before)
+	if change == "" {
+		return nil
+	}
+	return []string{"spec: " + change + ", and KUR is refused for names other than the current certificate's: " +
 		"create a new Certificate, or set the issuer's spec.protocol.renewalFallback to InitialEnrollment"}
 }
 

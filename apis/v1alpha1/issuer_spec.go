@@ -321,7 +321,8 @@ type Policy struct {
 	// +listType=atomic
 	// +kubebuilder:validation:MinItems=1
 	Allow []AllowRule `json:"allow,omitempty"`
-	// AllowCA says whether a request may set isCA. Omitted: false on a CMPClusterIssuer, true on a CMPIssuer.
+	// AllowCA says whether a request may set isCA, or ask for the usage ocsp signing.
+	// Omitted: false on a CMPClusterIssuer, true on a CMPIssuer.
 	// +optional
 	AllowCA *bool `json:"allowCA,omitempty"`
 	// AllowedExtensions lists, as dotted OIDs, the extensions and attributes that a CMPClusterIssuer

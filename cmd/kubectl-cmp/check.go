@@ -18,11 +18,15 @@ A bare name is a CMPIssuer in the namespace if there is one, and otherwise a CMP
 		Example: `  # Check an issuer in a namespace
   kubectl cmp check -n shop corporate-ca
 
+  # Ask which rule lets a namespace request a name
+  kubectl cmp check -n shop cmpclusterissuer/corporate-ca --name web.shop.example.com
+
   # List only a cluster issuer's failures
   kubectl cmp check cmpclusterissuer/corporate-ca -o json | jq '.checks[] | select(.result == "fail")'`,
 		ValidArgsFunction: connection.completeTargets(len(issuerKinds), issuerKinds...),
 	}
 	format := addChoice(command, "output", "o", "Output format", "", formatJSON)
+	names := command.Flags().StringArray("name", nil, "A host, address, URI, email address or subject to try against policy.allow, as if requested in the namespace")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		target, err := oneTarget(args, issuerKinds)
 		if err != nil {
@@ -36,7 +40,7 @@ A bare name is a CMPIssuer in the namespace if there is one, and otherwise a CMP
 		if err != nil {
 			return err
 		}
-		report := check.Issuer(command.Context(), cluster, issuer)
+		report := check.Issuer(command.Context(), cluster, issuer, *names)
 		if err := write(command, format, report, report.Write); err != nil || !report.Failed() {
 			return err
 		}

@@ -51,6 +51,7 @@ command ends by saying how to replace the certificate. One that is already revok
 		slices.SortedFunc(maps.Keys(revoke.Reasons), func(a, b string) int { return revoke.Reasons[a] - revoke.Reasons[b] })...)
 	flags.BoolVarP(&o.yes, "yes", "y", false, "Do not ask for confirmation")
 	flags.BoolVar(&o.AsIssuer, "use-issuer-credentials", false, "Protect the request with the issuer's credentials, not the certificate's own key")
+	flags.StringVar(&o.Serial, "serial", "", "The serial number that the certificate must have, in hexadecimal")
 	flags.StringVar(&o.issuer, "issuer", "", "The issuer whose CA to ask (default: the one that cert-manager noted on the Secret)")
 	flags.StringVar(&o.URL, "url", "", "Where to send the request (default: the issuer's spec.endpoint.url)")
 	o.format = addChoice(command, "output", "o", "Output format", "", formatJSON)

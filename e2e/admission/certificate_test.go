@@ -24,22 +24,24 @@ func TestCertificateWarnings(t *testing.T) {
 	ir := issuer{name: newName(), protocol: "initialEnrollment: IR"}.listing(namespace)
 	kur := issuer{name: newName(), protocol: "renewal: KUR"}.listing(namespace)
 	timed := issuer{name: newName(), protocol: "initialEnrollment: IR, requestedValidity: Duration"}.listing(namespace)
-	apply(t, fmt.Sprint(p10cr, "---", ir, "---", kur, "---", timed)).admitted()
+	cr := issuer{name: newName(), protocol: "renewal: CR"}.listing(namespace)
+	apply(t, fmt.Sprint(cr, "---", p10cr, "---", ir, "---", kur, "---", timed)).admitted()
 
 	for name, tc := range map[string]struct {
 		certificate
 		warning string
 	}{
-		"no such issuer":        {certificate{namespace: namespace, issuerRef: issuer{namespace: namespace}.ref()}, `CMPIssuer "ca" does not exist in namespace`},
-		"namespace in the name": {certificate{namespace: namespace, issuerRef: "group: cmp-issuer.io, kind: CMPIssuer, name: other/ca"}, `CMPIssuer "other/ca" does not exist`},
-		"no kind":               {certificate{namespace: namespace, issuerRef: "group: cmp-issuer.io, name: ca"}, "spec.issuerRef.kind: "},
-		"another issuer":        {certificate{namespace: namespace, issuerRef: "name: ca", spec: "duration: 24h"}, ""},
-		"P10CR needs no key":    {certificate{namespace: unlisted, issuerRef: p10cr.ref()}, ""},
-		"IR without access":     {certificate{namespace: unlisted, issuerRef: ir.ref()}, "IR needs this Certificate's private key"},
-		"KUR without access":    {certificate{namespace: unlisted, issuerRef: kur.ref()}, "add it to spec.credentialNamespaces of CMPClusterIssuer " + kur.name},
-		"duration with P10CR":   {certificate{namespace: namespace, issuerRef: p10cr.ref(), spec: "duration: 24h"}, "spec.duration: P10CR cannot carry it"},
-		"duration omitted":      {certificate{namespace: namespace, issuerRef: ir.ref(), spec: "duration: 24h"}, "requestedValidity to Duration"},
-		"duration sent":         {certificate{namespace: namespace, issuerRef: timed.ref(), spec: "duration: 24h"}, ""},
+		"no such issuer":               {certificate{namespace: namespace, issuerRef: issuer{namespace: namespace}.ref()}, `CMPIssuer "ca" does not exist in namespace`},
+		"namespace in the name":        {certificate{namespace: namespace, issuerRef: "group: cmp-issuer.io, kind: CMPIssuer, name: other/ca"}, `CMPIssuer "other/ca" does not exist`},
+		"no kind":                      {certificate{namespace: namespace, issuerRef: "group: cmp-issuer.io, name: ca"}, "spec.issuerRef.kind: "},
+		"another issuer":               {certificate{namespace: namespace, issuerRef: "name: ca", spec: "duration: 24h"}, ""},
+		"P10CR needs no key":           {certificate{namespace: unlisted, issuerRef: p10cr.ref()}, ""},
+		"IR without access":            {certificate{namespace: unlisted, issuerRef: ir.ref()}, "IR needs this Certificate's private key"},
+		"KUR without access":           {certificate{namespace: unlisted, issuerRef: kur.ref()}, "add it to spec.credentialNamespaces of CMPClusterIssuer " + kur.name},
+		"renewal by CR without access": {certificate{namespace: unlisted, issuerRef: cr.ref()}, "CR needs this Certificate's private key"},
+		"duration with P10CR":          {certificate{namespace: namespace, issuerRef: p10cr.ref(), spec: "duration: 24h"}, "spec.duration: P10CR cannot carry it"},
+		"duration omitted":             {certificate{namespace: namespace, issuerRef: ir.ref(), spec: "duration: 24h"}, "requestedValidity to Duration"},
+		"duration sent":                {certificate{namespace: namespace, issuerRef: timed.ref(), spec: "duration: 24h"}, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if reply := apply(t, tc.String(), "--dry-run=server").admitted(tc.warning); tc.warning == "" {
@@ -58,8 +60,8 @@ func TestWarningOfAnEditThatKURRefuses(t *testing.T) {
 
 	renamed, moved, harmless := web, web, web
 	renamed.dnsName, moved.spec, harmless.spec = "api.example.com", "subject: {organizations: [Other]}", "renewBefore: 1h"
-	apply(t, renamed.String(), "--dry-run=server").admitted("this edit changes the SANs", "renewalFallback")
-	apply(t, moved.String(), "--dry-run=server").admitted("this edit changes the subject")
+	apply(t, renamed.String(), "--dry-run=server").admitted("the SANs would gain", "renewalFallback")
+	apply(t, moved.String(), "--dry-run=server").admitted("the subject would change")
 	apply(t, harmless.String(), "--dry-run=server").admitted().without("Warning")
 
 	own.protocol += ", renewalFallback: InitialEnrollment"

@@ -24,7 +24,7 @@ func TestCertificateIsHeldToTheIssuersPolicy(t *testing.T) {
 
 	authority, renamed := web, web
 	authority.spec, renamed.dnsName = "isCA: true", "web.other.example.com"
-	apply(t, authority.String()).refused("spec.isCA: ", "allowCA")
+	apply(t, authority.String()).refused("remove isCA", "policy.allowCA")
 	apply(t, renamed.String()).refused(renamed.dnsName)
 	kubectl(t, "label", "certificate", "old", "team=a", "--namespace", namespace).admitted("will not be issued or renewed")
 
@@ -32,7 +32,7 @@ func TestCertificateIsHeldToTheIssuersPolicy(t *testing.T) {
 		return kubectl(t, "annotate", "certificate", "web", "cmp-issuer.io/cert-profile="+profile, "--dry-run=server", "--namespace", namespace)
 	}
 	annotate("server").admitted().without("Warning")
-	annotate("subca").admitted(`"subca" is not in the issuer's spec.policy.certProfiles`, "among server")
+	annotate("subca").admitted(`is "subca"`, `policy.certProfiles lists "server"`)
 }
 
 func TestRuleAppliesToTheRestOfItsFile(t *testing.T) {

@@ -126,7 +126,7 @@ func TestNobodyGetsTheSubjectOfTheCAOrOfTheIssuersCredential(t *testing.T) {
 	shared := ns.ClusterIssuer(ca, harness.Signature, func(spec *v1alpha1.IssuerSpec) { spec.Policy.AllowCA = new(true) })
 	for i, holder := range []*testca.Identity{ca.Client, ca.Intermediate()} {
 		for _, isCA := range []bool{false, true} {
-			tenant.request(shared, fmt.Sprint("request-", i, isCA), x509.CertificateRequest{RawSubject: holder.Certificate().RawSubject},
+			tenant.request(shared, fmt.Sprintf("request-%d-%t", i, isCA), x509.CertificateRequest{RawSubject: holder.Certificate().RawSubject},
 				func(spec *cmapi.CertificateRequestSpec) { spec.IsCA = isCA }).WaitFailed("subject")
 		}
 	}

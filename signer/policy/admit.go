@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"crypto/x509"
 	"encoding/asn1"
 	"slices"
@@ -35,10 +36,7 @@ func (r *Rules) Admit(request *Request, csr *CSR) error {
 	if err := r.AdmitNames(request, csr.Names); err != nil {
 		return err
 	}
-	if err := r.AdmitSettings(request); err != nil {
-		return err
-	}
-	return r.admitExtensions(csr)
+	return cmp.Or(r.admitAuthority(request), r.admitProfile(request), r.admitExtensions(csr))
 }
 
 // AdmitNames judges the names that are sent: the CSR's, or those that a KUR keeps.
@@ -50,17 +48,31 @@ func (r *Rules) AdmitNames(request *Request, names Identity) error {
 		return problem.Failed(problem.NotPermitted, "the subject has %s; while cmp-issuer signs kubelets' client certificates, "+
 			"no other request may use a system: name or one of kubeadm's in CN or O", name)
 	}
-	if _, err := CheckNames(r.Allow, request.Namespace, names.Subject, names.AltNames); err != nil {
-		return denied("%v", err)
+	_, err := r.coveringRule(request.Namespace, names)
+	return err
+}
+
+func (r *Rules) coveringRule(namespace *Namespace, names Identity) (int, error) {
+	rule, err := CheckNames(r.Allow, namespace, names.Subject, names.AltNames)
+	if err != nil {
+		return rule, denied("%v", err)
+	}
+	return rule, nil
+}
+
+// admitAuthority guards what would let a certificate speak for the CA about other certificates.
+func (r *Rules) admitAuthority(request *Request) error {
+	switch {
+	case r.AllowsCA:
+	case request.IsCA:
+		return denied("the issuer does not allow CA certificates; remove isCA, or have policy.allowCA set to true")
+	case slices.Contains(request.Usages.Extended, x509.ExtKeyUsageOCSPSigning):
+		return denied("the usage ocsp signing would let its holder vouch for any certificate of this CA; remove it, or have policy.allowCA set to true")
 	}
 	return nil
 }
 
-// AdmitSettings judges isCA and the choice of profile.
-func (r *Rules) AdmitSettings(request *Request) error {
-	if request.IsCA && !r.AllowsCA {
-		return denied("the issuer does not allow CA certificates; remove isCA, or have policy.allowCA set to true")
-	}
+func (r *Rules) admitProfile(request *Request) error {
 	if profile := request.CertProfile; profile != "" && !slices.Contains(r.CertProfiles, profile) {
 		return denied("the annotation %s is %s, but the issuer's policy.certProfiles lists %s; choose one of those, or remove the annotation",
 			v1alpha1.CertProfileAnnotation, pkicmp.Quote(profile), pkicmp.Quote(strings.Join(r.CertProfiles, ", ")))

@@ -11,6 +11,11 @@
   (printf "--drain-timeout=%ds" $drain) }}
 {{- with $kubelet.servingIssuer }}{{ $args = append $args (printf "--kubelet-serving-issuer=%s" .) }}{{ end }}
 {{- with $kubelet.clientIssuer }}{{ $args = append $args (printf "--kubelet-client-issuer=%s" .) }}{{ end }}
+{{- /* helm upgrade --reuse-values from a chart without these values must not leave loopback open. */}}
+{{- $reach := .Values.namespacedIssuers | default dict }}
+{{- $local := list "127.0.0.0/8" "::1/128" "169.254.0.0/16" "fe80::/10" "0.0.0.0/8" "::/128" }}
+{{- with dig "blockedNetworks" $local $reach }}{{ $args = append $args (printf "--blocked-networks=%s" (join "," .)) }}{{ end }}
+{{- with $reach.allowedHosts }}{{ $args = append $args (printf "--allowed-hosts=%s" (join "," .)) }}{{ end }}
 
 {{- $env := list }}
 {{- with .Values.proxy }}

@@ -287,8 +287,9 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   allowCA:
-                    description: 'AllowCA says whether a request may set isCA. Omitted:
-                      false on a CMPClusterIssuer, true on a CMPIssuer.'
+                    description: |-
+                      AllowCA says whether a request may set isCA, or ask for the usage ocsp signing.
+                      Omitted: false on a CMPClusterIssuer, true on a CMPIssuer.
                     type: boolean
                   allowedExtensions:
                     description: |-

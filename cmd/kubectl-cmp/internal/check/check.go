@@ -26,13 +26,15 @@ type checker struct {
 	now     time.Time
 }
 
-// Issuer runs every check that the ones before it allow.
-func Issuer(ctx context.Context, cluster *kube.Cluster, issuer v1alpha1.Issuer) *Report {
+// Issuer runs every check that the ones before it allow. The names are tried against policy.allow.
+func Issuer(ctx context.Context, cluster *kube.Cluster, issuer v1alpha1.Issuer, names []string) *Report {
 	c := &checker{Report: Report{Issuer: kube.Describe(issuer)}, cluster: cluster, issuer: issuer}
 	c.awaitStatus(ctx)
 	c.spec, c.now = c.issuer.GetSpec().Effective(), time.Now()
 	var loaded *issuers.Issuer
 	if c.checkSpec() {
+		c.checkNames(ctx, names)
+		c.checkCertificates(ctx)
 		loaded = c.checkSecrets(ctx)
 	} else {
 		c.add(Secrets, Skip, "the spec must be valid first", "")

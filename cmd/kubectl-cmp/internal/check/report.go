@@ -14,6 +14,7 @@ type Area string
 // The areas, in the order of the report.
 const (
 	Spec     Area = "spec"
+	Policy   Area = "policy"
 	Secrets  Area = "secrets"
 	RBAC     Area = "rbac"
 	TLS      Area = "tls"

@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/kube"
 	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/screen"
 	"github.com/cmp-issuer/cmp-issuer/signer/issuers"
+	"github.com/cmp-issuer/cmp-issuer/signer/policy"
 	"github.com/cmp-issuer/cmp-issuer/signer/problem"
 	"github.com/cmp-issuer/cmp-issuer/signer/workload"
 )
@@ -66,6 +68,7 @@ func (o *Objects) forecast(ctx context.Context, e *Entry, certificate *cmapi.Cer
 		return failure
 	}
 	issuer.describe(e)
+	weigh(o.preview(ctx, e, issuer.Issuer, certificate), "whether policy.allow covers the names is unknown")
 	weigh(issuer.loadErr, "the issuer's credentials and cmpTrust are not checked")
 
 	choice, err := workload.Forecast(ctx, o.Cluster.SecretReader(), issuer.loaded, certificate, o.Now)
@@ -86,6 +89,20 @@ func (o *Objects) forecast(ctx context.Context, e *Entry, certificate *cmapi.Cer
 		weigh(o.keyAccess(ctx, certificate), "whether the controller may read the key is unknown")
 	}
 	return failure
+}
+
+// preview returns the first refusal by the issuer's policy, or notes the rule that covers the names.
+func (o *Objects) preview(ctx context.Context, e *Entry, issuer v1alpha1.Issuer, certificate *cmapi.Certificate) error {
+	labels, err := o.Cluster.LabelsFor(ctx, issuer, certificate.Namespace)
+	if err != nil {
+		return err
+	}
+	preview := policy.PreviewCertificate(issuer, certificate, labels)
+	if preview.Rule >= 0 {
+		e.Next.AllowedBy = fmt.Sprintf("policy.allow[%d]", preview.Rule)
+		e.note("the issuer's %s covers its names", e.Next.AllowedBy)
+	}
+	return cmp.Or(preview.Names, preview.Authority, preview.Profile)
 }
 
 // describe adds what the issuer says about the current certificate.

@@ -96,7 +96,9 @@ type Next struct {
 	Issuer string `json:"issuer"`
 	// Operation is empty if it cannot be told.
 	Operation v1alpha1.Operation `json:"operation,omitempty"`
-	Blockers  []string           `json:"blockers,omitempty"`
+	// AllowedBy is the rule of the issuer that covers the names, such as policy.allow[0].
+	AllowedBy string   `json:"allowedBy,omitempty"`
+	Blockers  []string `json:"blockers,omitempty"`
 }
 
 func (e *Entry) leaf() *x509.Certificate { return e.chain[0] }

@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	cmmeta "github.com/cert-manager/cert-manager/pkg/apis/meta/v1"
+	registrationv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -33,26 +35,30 @@ type Cluster struct {
 	releases Memo[struct{}, Release]
 	secrets  Memo[client.ObjectKey, *corev1.Secret]
 	access   Memo[string, bool]
+	labels   Memo[string, map[string]string]
 }
 
 // Connect sends nothing yet. What is given of the release is not looked for.
 func Connect(config *rest.Config, namespace string, given Release) (*Cluster, error) {
 	scheme := runtime.NewScheme()
-	builder := runtime.NewSchemeBuilder(corev1.AddToScheme, appsv1.AddToScheme, authorizationv1.AddToScheme, cmapi.AddToScheme, v1alpha1.AddToScheme)
+	builder := runtime.NewSchemeBuilder(registrationv1.AddToScheme,
+		corev1.AddToScheme, appsv1.AddToScheme, authorizationv1.AddToScheme, cmapi.AddToScheme, v1alpha1.AddToScheme)
 	if err := builder.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
 	// These kinds are known, so discovery would only cost round trips.
 	mapper := meta.NewDefaultRESTMapper(nil)
 	for kind, scope := range map[schema.GroupVersionKind]meta.RESTScope{
-		corev1.SchemeGroupVersion.WithKind("Namespace"):                    meta.RESTScopeRoot,
-		corev1.SchemeGroupVersion.WithKind("Secret"):                       meta.RESTScopeNamespace,
-		appsv1.SchemeGroupVersion.WithKind("Deployment"):                   meta.RESTScopeNamespace,
-		authorizationv1.SchemeGroupVersion.WithKind("SubjectAccessReview"): meta.RESTScopeRoot,
-		cmapi.SchemeGroupVersion.WithKind(cmapi.CertificateKind):           meta.RESTScopeNamespace,
-		cmapi.SchemeGroupVersion.WithKind(cmapi.CertificateRequestKind):    meta.RESTScopeNamespace,
-		v1alpha1.GroupVersion.WithKind(v1alpha1.IssuerKind):                meta.RESTScopeNamespace,
-		v1alpha1.GroupVersion.WithKind(v1alpha1.ClusterIssuerKind):         meta.RESTScopeRoot,
+		corev1.SchemeGroupVersion.WithKind("Namespace"):                              meta.RESTScopeRoot,
+		corev1.SchemeGroupVersion.WithKind("Secret"):                                 meta.RESTScopeNamespace,
+		registrationv1.SchemeGroupVersion.WithKind("ValidatingWebhookConfiguration"): meta.RESTScopeRoot,
+		corev1.SchemeGroupVersion.WithKind("ConfigMap"):                              meta.RESTScopeNamespace,
+		appsv1.SchemeGroupVersion.WithKind("Deployment"):                             meta.RESTScopeNamespace,
+		authorizationv1.SchemeGroupVersion.WithKind("SubjectAccessReview"):           meta.RESTScopeRoot,
+		cmapi.SchemeGroupVersion.WithKind(cmapi.CertificateKind):                     meta.RESTScopeNamespace,
+		cmapi.SchemeGroupVersion.WithKind(cmapi.CertificateRequestKind):              meta.RESTScopeNamespace,
+		v1alpha1.GroupVersion.WithKind(v1alpha1.IssuerKind):                          meta.RESTScopeNamespace,
+		v1alpha1.GroupVersion.WithKind(v1alpha1.ClusterIssuerKind):                   meta.RESTScopeRoot,
 	} {
 		mapper.Add(kind, scope)
 	}
@@ -141,4 +147,16 @@ func Kind(word string) string {
 // LacksNamespace reports whether a namespace is known not to exist.
 func (c *Cluster) LacksNamespace(ctx context.Context, name string) bool {
 	return apierrors.IsNotFound(c.Client.Get(ctx, client.ObjectKey{Name: name}, &corev1.Namespace{}))
+}
+
+// LabelsFor returns a namespace's labels, if a rule of the issuer's policy.allow selects namespaces.
+func (c *Cluster) LabelsFor(ctx context.Context, issuer v1alpha1.Issuer, namespace string) (map[string]string, error) {
+	if !slices.ContainsFunc(issuer.GetSpec().Policy.Allow, func(rule v1alpha1.AllowRule) bool { return rule.NamespaceSelector != nil }) {
+		return nil, nil
+	}
+	return c.labels.Get(namespace, func() (map[string]string, error) {
+		var object corev1.Namespace
+		err := c.Client.Get(ctx, client.ObjectKey{Name: namespace}, &object)
+		return object.Labels, MayNot(err, "read the labels of namespace %s", namespace)
+	})
 }

@@ -3,12 +3,16 @@ package kube
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 
+	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
+	registrationv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 )
 
 // usualNamespace is where the documentation installs the chart.
@@ -33,14 +37,7 @@ func (r Release) Controller() ServiceAccount { return ServiceAccount{r.Namespace
 // Release finds the controller's Deployment. If it cannot, the error is an UnseenError.
 func (c *Cluster) Release(ctx context.Context) (Release, error) {
 	return c.releases.Get(struct{}{}, func() (Release, error) {
-		found, err := c.releasesIn(ctx, c.given.Namespace)
-		for _, guess := range []string{usualNamespace, c.Namespace} {
-			if c.given.Namespace == "" && apierrors.IsForbidden(err) {
-				if guessed, _ := c.releasesIn(ctx, guess); len(guessed) > 0 {
-					found, err = guessed, nil
-				}
-			}
-		}
+		found, err := c.findReleases(ctx)
 		const flags = "; name it with --release-namespace and --controller-service-account"
 		switch {
 		case len(found) == 1:
@@ -51,10 +48,38 @@ func (c *Cluster) Release(ctx context.Context) (Release, error) {
 		case err != nil:
 			return c.given, MayNot(err, "list Deployments to find cmp-issuer's controller"+flags)
 		case len(found) == 0:
-			return c.given, &UnseenError{"no Deployment of cmp-issuer's controller was found; if it is installed" + strings.Replace(flags, ";", ",", 1)}
+			return c.given, &UnseenError{"no Deployment of cmp-issuer's controller was found; if it is installed outside " + usualNamespace + strings.Replace(flags, ";", ",", 1)}
 		}
 		return c.given, &UnseenError{"more than one Deployment looks like cmp-issuer's controller" + flags}
 	})
+}
+
+// findReleases looks only where an administrator has put the release, since any tenant can make a
+// Deployment that looks like the controller's.
+func (c *Cluster) findReleases(ctx context.Context) ([]Release, error) {
+	namespace := c.given.Namespace
+	if namespace == "" {
+		namespace = cmp.Or(c.webhookNamespace(ctx), usualNamespace)
+	}
+	return c.releasesIn(ctx, namespace)
+}
+
+// webhookNamespace reads the release's namespace from its webhook configuration, if the user may.
+func (c *Cluster) webhookNamespace(ctx context.Context) string {
+	var configurations registrationv1.ValidatingWebhookConfigurationList
+	if c.Client.List(ctx, &configurations) != nil {
+		return ""
+	}
+	for _, configuration := range configurations.Items {
+		ours := func(webhook registrationv1.ValidatingWebhook) bool {
+			return strings.HasSuffix(webhook.Name, "."+v1alpha1.Group)
+		}
+		if slices.ContainsFunc(configuration.Webhooks, ours) {
+			namespace, _, _ := strings.Cut(configuration.Annotations[cmapi.WantInjectFromSecretAnnotation], "/")
+			return namespace
+		}
+	}
+	return ""
 }
 
 // releasesIn goes by the controller's arguments, because the chart's values can change every name.

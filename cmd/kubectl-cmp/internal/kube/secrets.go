@@ -50,7 +50,7 @@ type secretReader struct {
 func (r secretReader) Get(ctx context.Context, key client.ObjectKey, object client.Object, options ...client.GetOption) error {
 	into, ok := object.(*corev1.Secret)
 	if !ok {
-		return r.Reader.Get(ctx, key, object, options...)
+		return MayNot(r.Reader.Get(ctx, key, object, options...), "read ConfigMap %s", key)
 	}
 	secret, err := r.cluster.Secret(ctx, key)
 	*into = *secret

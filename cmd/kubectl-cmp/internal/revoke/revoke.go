@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"math/big"
 	"slices"
 	"strings"
 	"time"
@@ -43,6 +44,8 @@ type Options struct {
 	URL    string
 	// AsIssuer protects the request with the issuer's credentials.
 	AsIssuer bool
+	// Serial, if set, is the serial number that the user expects, in hexadecimal.
+	Serial string
 }
 
 // Result is how a revocation ended, short of failing.
@@ -95,6 +98,9 @@ func Prepare(ctx context.Context, cluster *kube.Cluster, holder client.Object, o
 		Secret: name, Subject: screen.Text(pkicmp.Name(leaf.RawSubject).String()), Serial: pkicmp.SerialOf(leaf.Raw), NotAfter: leaf.NotAfter,
 		Issuer: kube.Describe(options.Issuer), Reason: options.Reason, options: options, leaf: leaf,
 	}
+	if options.Serial != "" && !isSerialOf(leaf, options.Serial) {
+		return nil, fmt.Errorf("the certificate in Secret %s has the serial number %s, not %s", name, r.Serial, pkicmp.Quote(options.Serial))
+	}
 	if r.Expired(time.Now()) {
 		return r, nil
 	}
@@ -111,10 +117,32 @@ func Prepare(ctx context.Context, cluster *kube.Cluster, holder client.Object, o
 	r.Next = advise(certificate, secret, r.loaded.Spec.Protocol)
 	if options.AsIssuer {
 		_, err = r.loaded.Credentials(time.Now())
-	} else {
-		r.ownKey, err = r.ownKeyIn(secret, chain)
+		return r, cmp.Or(err, r.checkHolder(secret, chain))
 	}
-	return r, err
+	if r.ownKey, err = r.ownKeyIn(secret, chain); err != nil {
+		return nil, fmt.Errorf("%w\nwithout it, try --use-issuer-credentials", err)
+	}
+	return r, nil
+}
+
+// checkHolder keeps a tenant from having a cluster issuer's credentials revoke a certificate that
+// they only copied into their Secret. A CMPIssuer's credentials are the namespace's own.
+func (r *Revocation) checkHolder(secret *corev1.Secret, chain []*x509.Certificate) error {
+	if r.options.Serial != "" || r.options.Issuer.GetNamespace() == secret.Namespace {
+		return nil
+	}
+	if _, err := r.ownKeyIn(secret, chain); err != nil {
+		return fmt.Errorf("%w\nso the certificate, %s, may be a copy of somebody else's; to revoke it all the same, give --serial with the number from the CA's records",
+			err, pkicmp.Name(r.leaf.RawSubject).Quoted())
+	}
+	return nil
+}
+
+// isSerialOf takes a serial number as OpenSSL or a CA prints it.
+func isSerialOf(certificate *x509.Certificate, text string) bool {
+	digits := strings.NewReplacer(":", "", " ", "", "serial=", "", "0x", "").Replace(strings.ToLower(strings.TrimSpace(text)))
+	serial, ok := new(big.Int).SetString(digits, 16)
+	return ok && serial.Cmp(certificate.SerialNumber) == 0
 }
 
 // secretOf also returns the Certificate, if there is one.
@@ -146,7 +174,7 @@ func (r *Revocation) ownKeyIn(secret *corev1.Secret, chain []*x509.Certificate) 
 		err = errors.New("it is not the certificate's key")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("key %s of Secret %s: %w\nwithout it, try --use-issuer-credentials", corev1.TLSPrivateKeyKey, r.Secret, err)
+		return nil, fmt.Errorf("key %s of Secret %s: %w", corev1.TLSPrivateKeyKey, r.Secret, err)
 	}
 	return &pkicmp.Signer{Key: key, Chain: chain[:min(len(chain), pkicmp.MaxCertificates)], Digest: r.loaded.Client.Digest}, nil
 }
