@@ -1,6 +1,7 @@
 package enterprise
 
 import (
+	"bytes"
 	"crypto/x509"
 	"fmt"
 	"net"
@@ -33,6 +34,7 @@ SSLEngine on
 SSLCertificateFile tls.crt
 SSLCertificateKeyFile tls.key
 SSLCACertificateFile clients.crt
+%s
 `
 
 // apache is the real web server, with TLS, on loopback.
@@ -49,16 +51,16 @@ func startApache(ns *harness.Namespace, ca *harness.CA, directives string) *apac
 	ns.Must(err)
 	a := &apache{address: listener.Addr().String(), ca: ca, ns: ns}
 
-	var configuration string
+	var configuration bytes.Buffer
 	for _, module := range []string{"mpm_event", "authz_core", "ssl", "headers", "proxy", "proxy_http", "proxy_balancer", "lbmethod_byrequests", "slotmem_shm"} {
-		configuration += fmt.Sprintf("LoadModule %s_module %s/mod_%[1]s.so\n", module, apacheModules)
+		fmt.Fprintf(&configuration, "LoadModule %s_module %s/mod_%[1]s.so\n", module, apacheModules)
 	}
-	configuration += fmt.Sprintf(apacheConfiguration, a.address) + directives + "\n"
+	fmt.Fprintf(&configuration, apacheConfiguration, a.address, directives)
 	server := ca.NewClient("Front End", testca.ECDSA, func(c *x509.Certificate) {
 		c.IPAddresses, c.ExtKeyUsage = []net.IP{net.IPv4(127, 0, 0, 1)}, []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
 	})
 	dir := files{
-		"httpd.conf": []byte(configuration), "tls.crt": server.ChainPEM(), "tls.key": server.KeyPEM(), "clients.crt": testca.PEM(ca.TLSRoot()),
+		"httpd.conf": configuration.Bytes(), "tls.crt": server.ChainPEM(), "tls.key": server.KeyPEM(), "clients.crt": testca.PEM(ca.TLSRoot()),
 	}.write(ns)
 
 	// It signals its whole process group when it stops, so it must have one of its own.

@@ -21,7 +21,7 @@ import (
 const maxFileSize = 16 << 20
 
 // passwordVariable holds the password of PKCS #12 files. In a flag, other users of the machine would see it.
-const passwordVariable = "PKCS12_PASSWORD" //nolint:gosec // It is a name.
+const passwordVariable = "PKCS12_PASSWORD"
 
 var certificateExtensions = []string{".pem", ".crt", ".cer", ".cert", ".der", ".p7b", ".p7c"}
 
