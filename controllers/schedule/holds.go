@@ -22,6 +22,8 @@ const (
 	freeReissues = 2
 	// quickRun is how soon after a hold's end a reissue must come to continue the run.
 	quickRun = 5 * time.Minute
+	// clockSkew is how far cert-manager's clock may be ahead of ours.
+	clockSkew = 5 * time.Second
 )
 
 // Holds keep cert-manager from asking for a Certificate's next revision without pause: when each certificate
@@ -37,6 +39,8 @@ type delivery struct {
 	// generation and revision tell the next automatic request from a change of spec.
 	generation int64
 	revision   int
+	// renewal is when the certificate is due.
+	renewal time.Time
 	// dueOnArrival says why the certificate was, or is empty.
 	dueOnArrival string
 	// reissues counts those in a quick run.
@@ -53,22 +57,26 @@ func issuingReason(certificate *cmapi.Certificate) string {
 	return ""
 }
 
-// isReissue is false for a renewal on schedule, and for one by cmctl renew.
-func isReissue(certificate *cmapi.Certificate) bool {
+// isSpoiled reports whether cert-manager is issuing because the Secret no longer holds this delivery.
+// That is not so for a renewal on schedule, nor for one by cmctl renew.
+func (d delivery) isSpoiled(certificate *cmapi.Certificate, now time.Time) bool {
+	if lifetime.RenewingOnSchedule(certificate) { // Too early means that an older certificate has been put back.
+		return now.Add(clockSkew).Before(d.renewal)
+	}
 	reason := issuingReason(certificate)
-	return reason != "" && reason != "ManuallyTriggered" && !lifetime.RenewingOnSchedule(certificate)
+	return reason != "" && reason != "ManuallyTriggered"
 }
 
 // Record judges a certificate that is about to be delivered to a Certificate that waits for it.
 func (h *Holds) Record(certificate *cmapi.Certificate, leaf *x509.Certificate, now time.Time) []problem.Event {
 	next := delivery{
 		generation: certificate.Generation, revision: workload.NextRevision(certificate) + 1,
-		dueOnArrival: lifetime.DueOnArrival(certificate, leaf, now), until: now,
+		renewal: lifetime.RenewalTime(certificate, leaf), dueOnArrival: lifetime.DueOnArrival(certificate, leaf, now), until: now,
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	last := h.byCertificate[certificate.UID]
-	if last.generation == certificate.Generation && now.Sub(last.until) < quickRun && isReissue(certificate) {
+	if last.generation == certificate.Generation && now.Sub(last.until) < quickRun && last.isSpoiled(certificate, now) {
 		next.reissues = last.reissues + 1
 	}
 	if next.dueOnArrival != "" || next.reissues >= freeReissues {
@@ -96,7 +104,7 @@ func (h *Holds) Check(certificate *cmapi.Certificate, revision int, now time.Tim
 		return nil
 	case last.dueOnArrival != "" && lifetime.RenewingOnSchedule(certificate):
 		why = "the current certificate was due for renewal on arrival: " + last.dueOnArrival
-	case last.reissues >= freeReissues && isReissue(certificate):
+	case last.reissues >= freeReissues && last.isSpoiled(certificate, now):
 		why = fmt.Sprintf("the Certificate was reissued %d times in a row under the same spec; find what changes or deletes Secret %s",
 			last.reissues, certificate.Spec.SecretName)
 	default:

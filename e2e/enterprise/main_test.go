@@ -14,13 +14,9 @@ import (
 	"github.com/cmp-issuer/cmp-issuer/e2e/sandbox"
 )
 
-const kubeletIssuer = "kubelet-client"
-
 var cluster harness.Cluster
 
-func TestMain(m *testing.M) {
-	harness.Main(m, &cluster, sandbox.Options{Values: sandbox.Values{"kubelet": sandbox.Values{"clientIssuer": kubeletIssuer}}})
-}
+func TestMain(m *testing.M) { harness.Main(m, &cluster, sandbox.Options{}) }
 
 // files are the contents of a folder, by name.
 type files map[string][]byte

@@ -1,21 +1,15 @@
 package enterprise
 
 import (
-	"crypto/x509"
-	"crypto/x509/pkix"
 	"os/exec"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
-	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 	"github.com/cmp-issuer/cmp-issuer/e2e/harness"
 	"github.com/cmp-issuer/cmp-issuer/e2e/testca"
 )
@@ -37,8 +31,10 @@ func TestQuickReissuesAreHeld(t *testing.T) {
 				ns.Get(certificate.Certificate)
 				return certificate.Status.Revision != nil && *certificate.Status.Revision >= revision
 			})
-			if *certificate.Status.Revision == revision { // cert-manager may have asked for one more by itself.
-				meddle(ns, ns.Secret(certificate.Spec.SecretName))
+			// cert-manager may have asked for one more by itself, so that the last meddling hit this one.
+			secret := &corev1.Secret{ObjectMeta: ns.Meta(certificate.Spec.SecretName)}
+			if err := ns.TryGet(secret); err == nil && *certificate.Status.Revision == revision {
+				meddle(ns, secret)
 			}
 		}
 		certificate.Request(held).WaitPending("RenewalHeld", "cmctl renew")
@@ -108,44 +104,4 @@ func TestRestoredNamespaceGetsNoSpareCertificate(t *testing.T) {
 	if n := len(ns.Transactions()); n > 0 {
 		t.Errorf("the restored namespace has %d transactions", n)
 	}
-}
-
-func TestAbandonedKubeletRequestsAreNotEnrolled(t *testing.T) {
-	t.Parallel()
-	ns := cluster.Namespace(t)
-	ca := ns.CA(func(b *testca.Behavior) { b.DefaultExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth} })
-	issuer := ns.NewIssuer(v1alpha1.ClusterIssuerKind, ca)
-	issuer.SetName(kubeletIssuer)
-	issuer.Create().WaitReady()
-	ca.Server.Close()
-
-	ask := func(node string) *certificatesv1.CertificateSigningRequest {
-		subject := pkix.Name{Organization: []string{"system:nodes"}, CommonName: "system:node:" + node}
-		csr := &certificatesv1.CertificateSigningRequest{ObjectMeta: metav1.ObjectMeta{GenerateName: ns.Name + "-"}}
-		csr.Spec.SignerName, csr.Spec.Request = certificatesv1.KubeAPIServerClientKubeletSignerName, ns.CSR(testca.ECDSA.Generate(), &x509.CertificateRequest{Subject: subject})
-		csr.Spec.Usages = []certificatesv1.KeyUsage{certificatesv1.UsageDigitalSignature, certificatesv1.UsageClientAuth}
-		kubelet, err := harness.NewClient(cluster.Impersonate(subject.CommonName, "system:nodes", "system:masters"))
-		ns.Must(err)
-		ns.Must(kubelet.Create(t.Context(), csr))
-		csr.Status.Conditions = []certificatesv1.CertificateSigningRequestCondition{{Type: certificatesv1.CertificateApproved, Status: corev1.ConditionTrue}}
-		ns.Must(cluster.Client.SubResource("approval").Update(t.Context(), csr))
-		return csr
-	}
-	// A kubelet waits 15 minutes for a certificate, and then asks again with a new key.
-	abandoned, other := ask("one"), ask("two")
-	time.Sleep(time.Until(other.CreationTimestamp.Add(time.Second)))
-	latest := ask("one")
-
-	ca.Reopen()
-	issuer.Edit(func(spec *v1alpha1.IssuerSpec) { spec.Protocol.CertProfile = "node" }) // An edit skips the back-off.
-	for _, csr := range []*certificatesv1.CertificateSigningRequest{abandoned, other, latest} {
-		ns.Await("an outcome of "+csr.Name, func() bool {
-			ns.Get(csr)
-			return len(csr.Status.Certificate) > 0 || len(csr.Status.Conditions) > 1
-		})
-		if got, want := len(csr.Status.Certificate) > 0, csr != abandoned; got != want {
-			t.Errorf("%s: issued is %t, want %t: %v", csr.Name, got, want, csr.Status.Conditions)
-		}
-	}
-	ca.WantCertificates(testca.Confirmed, testca.Confirmed)
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cert-manager/cert-manager/pkg/util/pki"
@@ -46,12 +47,16 @@ func (r *Rules) Judge(request *Request, csr *CSR, grant Grant, now time.Time) er
 	case leaf.IsCA && !request.IsCA:
 		return errors.New("it is a CA certificate, which was not asked for; check the CA's profile")
 	case !leaf.IsCA && request.IsCA:
-		return errors.New("it is no CA certificate, though isCA was set; use a profile at the CA that issues those")
+		return errors.New("it is no CA certificate, though isCA was set; use a profile at the CA that issues those, " +
+			"or enroll by IR or CR, since a P10CR asks for no more than its CSR does")
 	case !keepsNameConstraints(csr, leaf):
 		return errors.New("it lacks the name constraints that were asked for; use a profile at the CA that takes them from the request")
 	case replaced != nil && leaf.NotBefore.Equal(replaced.NotBefore) && leaf.NotAfter.Equal(replaced.NotAfter):
 		return errors.New("its validity is that of the certificate that it replaces; let the CA's profile set a new validity " +
 			"on key update, or set requestedValidity: Duration")
+	}
+	if err := checkRoomForSubCA(grant); err != nil {
+		return err
 	}
 	if err := r.judgePrivileges(request, certified, leaf); err != nil {
 		return err
@@ -61,6 +66,18 @@ func (r *Rules) Judge(request *Request, csr *CSR, grant Grant, now time.Time) er
 	}
 	if change := modification(request, csr, grant, certified); change != "" && r.GrantedModifications != v1alpha1.ModificationsAccept {
 		return fmt.Errorf("%s; change the request or the CA's profile, or set policy.grantedModifications: Accept", change)
+	}
+	return nil
+}
+
+// checkRoomForSubCA refuses a CA certificate that verifies, but under which nothing would.
+func checkRoomForSubCA(grant Grant) error {
+	if !grant.Certificate.IsCA || grant.Chain == nil {
+		return nil
+	}
+	if ca := grant.Chain.ForbidsSubCA(); ca != nil {
+		return fmt.Errorf("the path length constraint of %s allows no further CA, so nothing that this one issues would verify; "+
+			"have a CA higher up issue it", pkicmp.Name(ca.RawSubject).Quoted())
 	}
 	return nil
 }
@@ -134,9 +151,15 @@ func keepsNameConstraints(csr *CSR, leaf *x509.Certificate) bool {
 		}
 		return list
 	}
-	return keeps(asked.PermittedDNSDomains, leaf.PermittedDNSDomains, asked.ExcludedDNSDomains, leaf.ExcludedDNSDomains) &&
+	lower := func(hosts []string) (list []string) {
+		for _, host := range hosts {
+			list = append(list, strings.ToLower(host))
+		}
+		return list
+	}
+	return keeps(lower(asked.PermittedDNSDomains), lower(leaf.PermittedDNSDomains), lower(asked.ExcludedDNSDomains), lower(leaf.ExcludedDNSDomains)) &&
 		keeps(asked.PermittedEmailAddresses, leaf.PermittedEmailAddresses, asked.ExcludedEmailAddresses, leaf.ExcludedEmailAddresses) &&
-		keeps(asked.PermittedURIDomains, leaf.PermittedURIDomains, asked.ExcludedURIDomains, leaf.ExcludedURIDomains) &&
+		keeps(lower(asked.PermittedURIDomains), lower(leaf.PermittedURIDomains), lower(asked.ExcludedURIDomains), lower(leaf.ExcludedURIDomains)) &&
 		keeps(texts(asked.PermittedIPRanges), texts(leaf.PermittedIPRanges), texts(asked.ExcludedIPRanges), texts(leaf.ExcludedIPRanges))
 }
 
@@ -165,13 +188,16 @@ func Remarks(request *Request, csr *CSR, chain *trust.Chain, renewsByKUR bool) (
 // LifetimeRemark explains a lifetime that is not the one asked for. sent is false if the CA was not told of the request's duration.
 func LifetimeRemark(request *Request, chain *trust.Chain, sent bool) (lifetime.Explanation, []problem.Event) {
 	explanation := lifetime.Explain(chain.Path, request.Duration)
-	if !sent && (explanation.Cause == lifetime.CappedByPolicy || explanation.Cause == lifetime.CappedByCA || explanation.Cause == lifetime.OutlivesCA) {
+	if !sent && explanation.Cause != lifetime.AsAsked && explanation.Cause != lifetime.LongerThanAsked {
 		explanation = lifetime.Explain(chain.Path, 0)
 	}
 	if explanation.Cause == lifetime.AsAsked {
 		return explanation, nil
 	}
-	return explanation, []problem.Event{{
-		Reason: problem.Reason(explanation.Cause), Message: explanation.String(), Warning: explanation.Cause.IsWarning(),
-	}}
+	message := explanation.String()
+	if !sent && explanation.Cause == lifetime.LongerThanAsked {
+		message = fmt.Sprintf("Granted %s, though the request's duration is %s: the CA's profile decides, because a duration is sent only by "+
+			"IR, CR or KUR with protocol.requestedValidity: Duration", lifetime.Format(explanation.Granted), lifetime.Format(request.Duration))
+	}
+	return explanation, []problem.Event{{Reason: problem.Reason(explanation.Cause), Message: message, Warning: explanation.Cause.IsWarning()}}
 }

@@ -48,7 +48,7 @@ func KeptAttributes(requested, certified Identity) []problem.Event {
 		return nil
 	}
 	return []problem.Event{problem.Warning(problem.SubjectKept, "The KUR keeps %s from the current certificate's subject, which the request does not ask for. "+
-		"To drop that, enroll anew", quoteList(kept))}
+		"To drop that, enroll anew by deleting both the Certificate and its Secret", quoteList(kept))}
 }
 
 // RefuseKeyUpdate returns the Problem of a KUR that is not sent.

@@ -42,6 +42,12 @@ func (c *Chain) Forbids(usage x509.ExtKeyUsage) *x509.Certificate {
 	return nil
 }
 
+// ForbidsSubCA returns the CA whose path length constraint leaves no room for the certificate to be a CA too, or nil.
+func (c *Chain) ForbidsSubCA() *x509.Certificate {
+	ca, _ := firstOverPathLength(c.Path[1:], 1)
+	return ca
+}
+
 // MissingIssuerError is a chain that the CA's own list of certificates might complete.
 type MissingIssuerError struct {
 	Name pkicmp.Name

@@ -1,6 +1,7 @@
 package trust
 
 import (
+	"bytes"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"errors"
@@ -18,8 +19,9 @@ func checkConstraints(p path, at time.Time, budget *Budget) error {
 	if !budget.pay(times(len(p), stepCost)) {
 		return ErrBudget
 	}
-	if err := checkPathLength(p); err != nil {
-		return err
+	if ca, below := firstOverPathLength(p[1:].certificates(), 0); ca != nil {
+		return &ConstraintError{Text: fmt.Sprintf("the path length constraint of the CA %s allows %d CAs below it, and the chain has %d",
+			quoted(ca.RawSubject), ca.MaxPathLen, below)}
 	}
 	if !slices.ContainsFunc(p[1:], constrainsNamesOrPolicies) {
 		return nil
@@ -35,19 +37,18 @@ func checkConstraints(p path, at time.Time, budget *Budget) error {
 	return checkWithGo(p, at, budget)
 }
 
-// checkPathLength does not count link certificates within one name (RFC 5280 section 4.2.1.9).
-func checkPathLength(p path) error {
-	below := 0
-	for _, ca := range p[1:] {
+// firstOverPathLength returns the first CA that has more CAs below it than it allows, and their number.
+// It does not count link certificates within one name (RFC 5280 section 4.2.1.9).
+func firstOverPathLength(cas []*x509.Certificate, below int) (*x509.Certificate, int) {
+	for _, ca := range cas {
 		if ca.BasicConstraintsValid && ca.MaxPathLen >= 0 && below > ca.MaxPathLen {
-			return &ConstraintError{Text: fmt.Sprintf("the path length constraint of the CA %s allows %d CAs below it, and the chain has %d",
-				ca.name(), ca.MaxPathLen, below)}
+			return ca, below
 		}
-		if !ca.isSelfIssued() {
+		if !bytes.Equal(ca.RawSubject, ca.RawIssuer) {
 			below++
 		}
 	}
-	return nil
+	return nil, 0
 }
 
 func constrainsNamesOrPolicies(ca *node) bool {
