@@ -1,5 +1,5 @@
 # `make image` builds the same image without Docker.
-FROM --platform=$BUILDPLATFORM golang:1.26 AS build
+FROM --platform=$BUILDPLATFORM golang:1.27 AS build
 ARG TARGETOS TARGETARCH
 ARG VERSION=v0.0.0-dev
 WORKDIR /src

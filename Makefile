@@ -5,6 +5,9 @@ SHELL := bash
 .DELETE_ON_ERROR:
 
 export CGO_ENABLED := 0
+export GOTOOLCHAIN := go1.27.3
+# Releases need -trimpath to be reproducible. Using it everywhere lets all builds share one cache.
+export GOFLAGS := $(sort $(shell GOTOOLCHAIN=local go env GOFLAGS) -trimpath)
 export PATH := $(CURDIR)/.tools/bin:$(CURDIR)/.tools/conda/bin:$(PATH)
 # Cached findings hold absolute paths, so a shared cache would report another checkout's files.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/golangci-lint-cache
@@ -13,7 +16,7 @@ VERSION ?= $(shell git describe --tags --match 'v*' --dirty 2>/dev/null || echo 
 IMAGE ?= ghcr.io/cmp-issuer/cmp-issuer
 CHART_REPOSITORY ?= oci://ghcr.io/cmp-issuer/charts
 CHART = dist/cmp-issuer-$(VERSION:v%=%).tgz
-ARCH ?= $(shell go env GOARCH)
+ARCH ?= $(shell GOTOOLCHAIN=local go env GOARCH)
 LDFLAGS = -s -w -X main.version=$(VERSION)
 
 .PHONY: all

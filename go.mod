@@ -1,6 +1,6 @@
 module github.com/cmp-issuer/cmp-issuer
 
-go 1.26.0
+go 1.27.0
 
 require (
 	github.com/cert-manager/cert-manager v1.21.3

@@ -8,7 +8,7 @@ cd "$(dirname "$0")/.."
 kubernetes=1.34.3
 helm=4.2.0
 openssl=3.6.5
-golangci_lint=2.12.2
+golangci_lint=2.15.0
 prometheus=3.5.0
 actionlint=1.7.12
 controller_gen=0.23.0
@@ -29,7 +29,6 @@ conda_package() {
     kubectl) echo "kubernetes-client=$kubernetes" ;;
     helm) echo "kubernetes-helm=$helm" ;;
     openssl) echo "openssl=$openssl" ;;
-    golangci-lint) echo "golangci-lint=$golangci_lint" ;;
     actionlint) echo "actionlint=$actionlint" ;;
     *) die "unknown program $1" ;;
   esac
@@ -62,10 +61,6 @@ from_release() {
       url=https://get.helm.sh/helm-v$helm-$os-$arch.tar.gz
       download helm "$url" "$url.sha256sum" "$os-$arch/helm"
       ;;
-    golangci-lint)
-      url=https://github.com/golangci/golangci-lint/releases/download/v$golangci_lint name=golangci-lint-$golangci_lint
-      download "$1" "$url/$name-$os-$arch.tar.gz" "$url/$name-checksums.txt" "$name-$os-$arch/$1"
-      ;;
     promtool)
       url=https://github.com/prometheus/prometheus/releases/download/v$prometheus name=prometheus-$prometheus.$os-$arch
       download "$1" "$url/$name.tar.gz" "$url/sha256sums.txt" "$name/$1"
@@ -97,6 +92,9 @@ for program; do
   elif [ "$program" = controller-gen ]; then
     GOBIN=$bin hack/progress.sh "Building controller-gen" \
       go install "sigs.k8s.io/controller-tools/cmd/controller-gen@v$controller_gen"
+  elif [ "$program" = golangci-lint ]; then # it reads no Go that is newer than the one that built it
+    GOBIN=$bin hack/progress.sh "Building golangci-lint" \
+      go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$golangci_lint"
   elif [ "$program" = promtool ]; then # conda-forge's prometheus leaves it out
     # Newer Debian releases give it a package of its own.
     package=$(apt-cache search --names-only '^prom(tool|etheus)$' 2>/dev/null | sort | awk 'END {print $1}' || true)

@@ -21,7 +21,7 @@ jobs:
       - uses: actions/checkout@v5
         with: {persist-credentials: false}
       - uses: actions/setup-go@v6
-        with: {go-version: "1.26"}
+        with: {go-version: "1.27"}
       # The interoperability tests need a newer OpenSSL than the runner has.
       - uses: mamba-org/setup-micromamba@v2
         with: {init-shell: none}
@@ -37,7 +37,7 @@ jobs:
       - uses: actions/checkout@v5
         with: {persist-credentials: false}
       - uses: actions/setup-go@v6
-        with: {go-version: "1.26"}
+        with: {go-version: "1.27"}
       - uses: helm/kind-action@v1
         with: {cluster_name: kind}
       - name: Install cert-manager
@@ -65,7 +65,7 @@ jobs:
       - uses: actions/checkout@v5
         with: {persist-credentials: false}
       - uses: actions/setup-go@v6
-        with: {go-version: "1.26", cache: false}
+        with: {go-version: "1.27", cache: false}
       - run: make plugins
       - uses: docker/login-action@v3
         with:
