@@ -85,7 +85,7 @@ func stateOf(record *v1alpha1.CMPTransaction) transaction.State {
 func migrateUncounted(state *transaction.State, status *v1alpha1.TransactionStatus) {
 	state.SendCount, state.URL = 1, pkicmp.DisplayURL(status.URL)
 	if request, err := pkicmp.Parse(status.Request); err == nil {
-		state.MessageTime, state.Salt = request.Header.Time, request.MACSalt()
+		state.MessageTime, state.Salt, state.PeerName = request.Header.Time, request.MACSalt(), request.Header.Recipient
 	}
 	switch state.Phase {
 	case transaction.Issued:

@@ -93,7 +93,7 @@ func (m *Machine) adopt(record *v1alpha1.CMPTransaction) {
 	if m.held.Serial != state.Certificate.Serial {
 		m.Abandon("another controller has taken the request further")
 	}
-	if state.Certificate.Exists() && state.Phase != transaction.Failed {
+	if state.Certificate.Exists() {
 		m.held = Sighting{Serial: state.Certificate.Serial, TransactionID: state.ID}
 	}
 	m.record, m.state, m.saved = record, state, new(statusOf(&state))

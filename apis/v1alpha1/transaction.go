@@ -131,7 +131,8 @@ type TransactionStatus struct {
 	// PeerNonce is the senderNonce of the CA's last response.
 	// +optional
 	PeerNonce []byte `json:"peerNonce,omitempty"`
-	// PeerName is the DER name of its verified sender, to which polls and confirmations are addressed.
+	// PeerName is the DER name that our next message is addressed to: the request's recipient, and
+	// then the verified sender of the last response.
 	// +optional
 	PeerName []byte `json:"peerName,omitempty"`
 	// CertReqID is the number by which the CA refers to the request.

@@ -221,7 +221,9 @@ func TestTwoControllersAtOnceConfirmOneCertificate(t *testing.T) {
 	second := cluster.Controller.NewReplica()
 	ns.Must(second.Start(t.Context()))
 	defer second.Kill()
-	ca := ns.CA(reissuing.apply, func(b *testca.Behavior) { b.Latency = 50 * time.Millisecond })
+	ca := ns.CA(reissuing.apply, func(b *testca.Behavior) { b.Latency = 50 * time.Millisecond },
+		// Long enough that the other controller repeats the request.
+		harness.After(testca.OnEnrollment(testca.Times(8, func(*testca.Exchange) { time.Sleep(4 * time.Second) }))))
 	issuer := ns.Issuer(ca)
 	for i := range requests {
 		issuer.Request(fmt.Sprint("request-", i))

@@ -41,7 +41,7 @@ func (c *Conversation) advise(e evidence) string {
 	case e.mentions("iteration"):
 		return "set algorithm.iterationCount to a number that the CA takes"
 	case e.has(pkicmp.WrongAuthority), e.mentions("recipient") && !e.has(pkicmp.BadRecipientNonce):
-		return "check protocol.recipient; the server calls itself " + e.message.Header.Sender.Quoted()
+		return c.adviseOnRecipient(e.message.Header.Sender)
 	case e.has(pkicmp.BadTime):
 		return "check the clocks of this cluster and of the CA"
 	case e.has(pkicmp.BadPOP) && facts.RAVerified:
@@ -50,6 +50,17 @@ func (c *Conversation) advise(e evidence) string {
 		return "no profile was named, and this CA may need protocol.certProfile"
 	}
 	return c.adviseOnCredentials(e)
+}
+
+// adviseOnRecipient allows for a server whose error has, as its sender, the very name that it refuses.
+func (c *Conversation) adviseOnRecipient(sender pkicmp.Name) string {
+	switch listed := c.Client.listed(); {
+	case !sender.IsEmpty() && !c.Client.IsRecipient(sender):
+		return "check protocol.recipient; the server calls itself " + sender.Quoted()
+	case len(listed) > 0 && !c.Client.IsRecipient(listed[0].RawSubject):
+		return "check protocol.recipient; the issuer lists the responder " + pkicmp.Name(listed[0].RawSubject).Quoted()
+	}
+	return "check protocol.recipient; a gateway or an RA may want its own name there, and not the CA's"
 }
 
 func (c *Conversation) adviseOnCredentials(e evidence) string {

@@ -75,7 +75,7 @@ type Conversation struct {
 	sentWith pkicmp.Protector
 }
 
-// Route completes the issuer's settings with the URLs and the salt.
+// Route completes the issuer's settings with the URLs, the recipient and the salt.
 func (c *Conversation) Route(settings transaction.Settings) transaction.Settings {
 	url, backup := c.Client.route(c.Facts.OwnKey, c.Now())
 	if settings.URL = pkicmp.DisplayURL(url); backup != "" {
@@ -84,6 +84,7 @@ func (c *Conversation) Route(settings transaction.Settings) transaction.Settings
 	for _, named := range c.Client.urls(c.Facts.OwnKey) {
 		settings.NamedURLs = append(settings.NamedURLs, pkicmp.DisplayURL(named))
 	}
+	settings.Recipient = c.Client.recipientName()
 	if mac := c.mac(); mac != nil {
 		settings.Salt = mac.Salt()
 	}
@@ -152,7 +153,9 @@ func (c *Conversation) header(transactionID, senderNonce []byte) pkicmp.Header {
 
 func (c *Conversation) fillRequest(message *pkicmp.Message, state *transaction.State) (err error) {
 	header := &message.Header
-	header.Time = state.MessageTime
+	if header.Time = state.MessageTime; state.PeerName.Matches(header.Recipient) {
+		header.Recipient = state.PeerName // As it was spelled the first time.
+	}
 	if state.ImplicitConfirm {
 		header.GeneralInfo = append(header.GeneralInfo, pkicmp.ImplicitConfirmInfo())
 	}

@@ -127,6 +127,9 @@ func (v *verification) authorize(signer *x509.Certificate) error {
 		}
 	} else {
 		chain, err := v.Client.Trust.Verify(signer, v.offered, v.Now(), &v.budget)
+		if err != nil && !signer.IsCA && bytes.Equal(signer.RawSubject, signer.RawIssuer) {
+			return errors.New("whose certificate is self-signed; if that is your CA's gateway, add it to cmpTrust.signerCertificatesSecretRef")
+		}
 		if err != nil {
 			return fmt.Errorf("which is not listed in cmpTrust.signerCertificatesSecretRef, and does not chain to cmpTrust: %w", err)
 		}

@@ -62,7 +62,8 @@ func (s *step) confirmationUnverified(r *Response) Action {
 		return s.deliverUnconfirmed("its responses failed verification: " + r.VerifyErr)
 	}
 	cause := r.unverified()
-	cause.Until, cause.Quiet = s.env.Now.Add(confirmRetry*time.Duration(s.UnverifiedCount)), true
+	// Some servers always do this, and the certificate is delivered all the same, so it is no reason to pause others.
+	cause.Fault, cause.Quiet, cause.Until = problem.NoFault, true, s.env.Now.Add(confirmRetry*time.Duration(s.UnverifiedCount))
 	return s.retryFollowUp(cause)
 }
 

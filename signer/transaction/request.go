@@ -26,7 +26,7 @@ func (s *step) sendRequest() Action {
 	}
 	s.State = State{
 		Request: s.Request, Phase: Sent, ID: id, IDReused: reused, URL: s.env.URL,
-		SentAt: now, MessageTime: now, Salt: s.env.Salt, SenderNonce: s.env.NewNonce,
+		SentAt: now, MessageTime: now, Salt: s.env.Salt, PeerName: s.env.Recipient, SenderNonce: s.env.NewNonce,
 		ImplicitConfirm: s.env.ImplicitConfirm && s.Request != pkicmp.TypeRR,
 	}
 	return s.countAndSend()
@@ -38,10 +38,11 @@ func (s *step) countAndSend() Action {
 	return Send{Request}
 }
 
+// scheduleRepeat sets a time after the last send too. That tells two controllers' writes of the
+// same count apart, so that neither takes the other's for its own.
 func (s *step) scheduleRepeat() {
-	s.RepeatAt = time.Time{}
-	if s.mayRepeat() {
-		s.RepeatAt = s.env.Now.Add(repeatAfter[max(s.SendCount, 1)-1])
+	if !s.ImplicitConfirm {
+		s.RepeatAt = s.env.Now.Add(repeatAfter[min(max(s.SendCount, 1), MaxSends-1)-1])
 	}
 }
 

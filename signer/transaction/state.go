@@ -51,7 +51,7 @@ type State struct {
 
 	// SentAt is when the CA may first have taken the request.
 	SentAt time.Time
-	// MessageTime, Salt and SenderNonce make a repeat the same bytes as the request.
+	// MessageTime, Salt, SenderNonce and PeerName make a repeat the same bytes as the request.
 	MessageTime time.Time
 	Salt        []byte
 	// SendCount counts the sends of the request that may have been served.
@@ -63,7 +63,7 @@ type State struct {
 
 	// SenderNonce belongs to our next or outstanding message.
 	SenderNonce []byte
-	// PeerNonce, PeerName and SignerChain are those of the last response.
+	// PeerNonce, PeerName and SignerChain are those of the last response. Until then PeerName is the request's recipient.
 	PeerNonce   []byte
 	PeerName    pkicmp.Name
 	SignerChain [][]byte
@@ -117,6 +117,8 @@ type Settings struct {
 	URL, BackupURL string
 	// NamedURLs are all that the issuer names. No message goes anywhere else.
 	NamedURLs []string
+	// Recipient is the CA's name, as it is spelled now.
+	Recipient pkicmp.Name
 	// Salt is that of the issuer's MAC.
 	Salt []byte
 
