@@ -215,8 +215,9 @@ spec:
                 format: date-time
                 type: string
               peerName:
-                description: PeerName is the DER name of its verified sender, to which
-                  polls and confirmations are addressed.
+                description: |-
+                  PeerName is the DER name that our next message is addressed to: the request's recipient, and
+                  then the verified sender of the last response.
                 format: byte
                 type: string
               peerNonce:
