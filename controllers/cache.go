@@ -7,6 +7,7 @@ import (
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	certificatesv1 "k8s.io/api/certificates/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -47,7 +48,7 @@ func (o *Options) trim(object any) (any, error) {
 func trimRequest(request *metav1.ObjectMeta) {
 	const longest = 300
 	kept := map[string]string{}
-	for _, name := range []string{cmapi.CertificateRequestRevisionAnnotationKey, cmapi.CertificateRequestPrivateKeyAnnotationKey, v1alpha1.CertProfileAnnotation} {
+	for _, name := range []string{cmapi.CertificateRequestRevisionAnnotationKey, cmapi.CertificateRequestPrivateKeyAnnotationKey, v1alpha1.CertProfileAnnotation, v1alpha1.CredentialsKey} {
 		if value, ok := request.Annotations[name]; ok {
 			kept[name] = strings.Clone(value[:min(len(value), longest)])
 		}
@@ -83,6 +84,9 @@ func essentials(certificate *cmapi.Certificate) *cmapi.Certificate {
 	spec, status := &certificate.Spec, &certificate.Status
 	if spec.IssuerRef.Group != v1alpha1.Group {
 		return kept
+	}
+	if name := certificate.Annotations[v1alpha1.CredentialsKey]; name != "" && len(name) <= validation.DNS1123SubdomainMaxLength {
+		kept.Annotations = map[string]string{v1alpha1.CredentialsKey: name}
 	}
 	kept.Spec = cmapi.CertificateSpec{
 		IssuerRef: spec.IssuerRef, SecretName: spec.SecretName,

@@ -1,6 +1,7 @@
 package controllers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -86,7 +87,16 @@ func (c certificateRequests) prepare(ctx context.Context, request *cmapi.Certifi
 	}
 	claim := workload.ClaimOf(request)
 	owner := ownerReference(request, cmapi.SchemeGroupVersion.WithKind(cmapi.CertificateRequestKind))
-	return &signer.Request{Request: asked, Owner: owner, Claim: &claim}, c.addCertificate(ctx, request.Namespace, &claim)
+	prepared := &signer.Request{Request: asked, Owner: owner, Claim: &claim, PasswordSecret: request.Annotations[v1alpha1.CredentialsKey]}
+	err := c.addCertificate(ctx, request.Namespace, &claim)
+	if err == nil && claim.Awaited() { // cert-manager copies the annotation once, and misses a correction.
+		prepared.PasswordSecret = cmp.Or(claim.Certificate.Annotations[v1alpha1.CredentialsKey], prepared.PasswordSecret)
+	}
+	return prepared, err
+}
+
+func (certificateRequests) applicationOf(request *cmapi.CertificateRequest) (applicant, []byte) {
+	return applicant{user: request.Spec.Username, revision: workload.ClaimOf(request).Revision}, request.Spec.Request
 }
 
 // ownerReference leaves out blockOwnerDeletion, which would take a right to the owner's finalizers.

@@ -97,7 +97,7 @@ func (r *issuerReconciler) refresh(ctx context.Context, key client.ObjectKey, _ 
 	}
 	issuer, version, err := r.signer.Issuers.Get(ctx, object)
 	if err == nil {
-		_, err = issuer.Credentials(time.Now())
+		err = issuer.CheckCredentials(time.Now())
 	}
 	trouble := problem.In(err)
 	if err != nil && trouble == nil {
@@ -108,7 +108,13 @@ func (r *issuerReconciler) refresh(ctx context.Context, key client.ObjectKey, _ 
 	}
 
 	status, before := object.GetStatus(), object.GetStatus().DeepCopy()
-	setReady(object, issuer, trouble)
+	if r.needsNoPassword(ctx, key, issuer, trouble) {
+		setReady(object, issuer, nil)
+		setCondition(object, v1alpha1.ConditionReady, metav1.ConditionTrue, "RenewalsOnly",
+			"Every Certificate of this issuer can renew by KUR. A new one needs the password: "+trouble.Message)
+	} else {
+		setReady(object, issuer, trouble)
+	}
 	setReachable(object, issuer)
 	setObserved(object, version, r.observations.of(key))
 	r.gauges.set(key, status, issuer)

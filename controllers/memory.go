@@ -16,6 +16,7 @@ import (
 	"github.com/cmp-issuer/cmp-issuer/pkicmp"
 	"github.com/cmp-issuer/cmp-issuer/signer"
 	"github.com/cmp-issuer/cmp-issuer/signer/issuers"
+	"github.com/cmp-issuer/cmp-issuer/signer/policy"
 	"github.com/cmp-issuer/cmp-issuer/signer/problem"
 )
 
@@ -28,6 +29,10 @@ type memory struct {
 	ticket      schedule.Ticket
 	metrics     *metrics
 	logger      logr.Logger
+
+	applicant applicant
+	// certified holds the names in the last certificate received.
+	certified policy.Identity
 
 	cleared bool
 	// recorded is true once the holds know of the request's certificate.
@@ -61,6 +66,7 @@ func (r *requestReconciler[R]) recall(key client.ObjectKey, object R) *memory {
 	r.forget(key, nil)
 
 	m := &memory{key: key, issuer: r.kind.issuerOf(object), uid: object.GetUID(), seenAt: time.Now(), metrics: r.metrics, logger: r.logger.WithName(r.name)}
+	m.applicant, _ = r.kind.applicationOf(object)
 	m.ticket = schedule.Ticket{Namespace: key.Namespace, Wake: func() { r.queue.Add(key) }}
 	m.session = r.newSession(m, inherited)
 	r.mu.Lock()
@@ -124,6 +130,7 @@ func (r *requestReconciler[R]) waiting(counts map[waiting]int) {
 
 // Received implements signer.Witness. This line is all that is left if the process dies before the next write.
 func (m *memory) Received(certificate signer.Sighting) {
+	m.certified = namesCertified(bytes.Clone(certificate.DER))
 	m.log(certificate).Info("Certificate received")
 	m.metrics.received.WithLabelValues(issuers.Label(m.issuer)).Inc()
 }
@@ -136,5 +143,5 @@ func (m *memory) Undelivered(certificate signer.Sighting, why string) {
 
 func (m *memory) log(certificate signer.Sighting) logr.Logger {
 	return m.logger.WithValues("namespace", m.key.Namespace, "name", m.key.Name, "issuer", issuers.Label(m.issuer),
-		"transactionID", hex.EncodeToString(certificate.TransactionID), "serial", certificate.Serial)
+		"transactionID", hex.EncodeToString(certificate.TransactionID), "serial", certificate.Serial).WithValues(m.applicant.trail(m.certified)...)
 }

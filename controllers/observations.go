@@ -86,6 +86,7 @@ func (o *observation) noteResponse(outcome *signer.Outcome) {
 	switch cause := outcome.Problem; {
 	case cause == nil, cause.Reason == problem.WaitingForCA, cause.Fault == problem.InTrust, cause.Reason == problem.CertificateRefused:
 		o.accepted, o.refusal, o.refusals = true, refusal{}, 0
+	case cause.Fault == problem.InCluster: // One Certificate's own password.
 	case cause.Reason == problem.TurnedAway, cause.Reason == problem.UnauthenticatedError, cause.Reason == problem.HTTPError, cause.Reason == problem.RejectedByCA:
 		if o.refusals++; !o.accepted || o.refusals >= refusalsToReport {
 			o.accepted, o.refusal = false, refusal{reason: cause.Reason, summary: cause.Summary}

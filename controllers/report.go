@@ -15,6 +15,7 @@ import (
 	"github.com/cmp-issuer/cmp-issuer/signer"
 	"github.com/cmp-issuer/cmp-issuer/signer/issuers"
 	"github.com/cmp-issuer/cmp-issuer/signer/lifetime"
+	"github.com/cmp-issuer/cmp-issuer/signer/policy"
 	"github.com/cmp-issuer/cmp-issuer/signer/problem"
 )
 
@@ -45,7 +46,8 @@ func (r *requestReconciler[R]) report(ctx context.Context, object R, request *si
 		memory.lastReported = cause.Cause()
 		ordinary := cause.Reason == problem.WaitingForCA || cause.Reason == problem.RenewalHeld
 		r.events.record(ctx, object, problem.Event{Reason: cause.Reason, Message: cause.Message, Warning: !ordinary})
-		log.Info("No certificate", "reason", cause.Reason, "detail", cause.Message)
+		_, csr := r.kind.applicationOf(object)
+		log.WithValues(memory.applicant.trail(namesAsked(csr))...).Info("No certificate", "reason", cause.Reason, "detail", cause.Message)
 		return nil
 	}
 	leaf := outcome.Issued.Leaf()
@@ -53,7 +55,8 @@ func (r *requestReconciler[R]) report(ctx context.Context, object R, request *si
 	for _, event := range outcome.Issued.Events {
 		r.recordOnBoth(ctx, object, request, event)
 	}
-	log.Info("Certificate issued", "serial", pkicmp.SerialOf(leaf.Raw), "notAfter", lifetime.Timestamp(leaf.NotAfter))
+	certified, _ := policy.IdentityOf(leaf) // It has been judged.
+	log.WithValues(memory.applicant.trail(certified)...).Info("Certificate issued", "serial", pkicmp.SerialOf(leaf.Raw), "notAfter", lifetime.Timestamp(leaf.NotAfter))
 	return nil
 }
 

@@ -33,6 +33,8 @@ type requestKind[R client.Object] interface {
 	// prepare returns nothing while the request awaits approval, and a Problem if it must not be signed.
 	// cleared is true if an earlier call let it through.
 	prepare(ctx context.Context, request R, cleared bool) (*signer.Request, error)
+	// applicationOf returns who asks, and the CSR.
+	applicationOf(request R) (applicant, []byte)
 	// record puts the outcome into the request's status, and reports whether that changed it.
 	record(request R, outcome *signer.Outcome) bool
 	// shown is the pending Problem in the status, or nil.

@@ -150,6 +150,10 @@ func (signingRequests) record(request *signingRequest, outcome *signer.Outcome) 
 	return outcome.Final()
 }
 
+func (signingRequests) applicationOf(request *signingRequest) (applicant, []byte) {
+	return applicant{user: request.Spec.Username}, request.Spec.Request
+}
+
 func (signingRequests) shown(*signingRequest) *problem.Problem { return nil }
 
 func (signingRequests) certificateOf(request *signingRequest) []byte {

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
+	"github.com/cmp-issuer/cmp-issuer/pkicmp"
 	"github.com/cmp-issuer/cmp-issuer/signer/ca"
 	"github.com/cmp-issuer/cmp-issuer/signer/issuers"
 	"github.com/cmp-issuer/cmp-issuer/signer/policy"
@@ -26,12 +27,14 @@ type enrollment struct {
 	order   order
 	session *Session
 	changed bool
+	// passwordInDoubt is true if the last response may be a refusal of the password.
+	passwordInDoubt bool
 	// events are recorded once the request is on its way.
 	events []problem.Event
 }
 
 func newEnrollment(signer *Signer, request *Request, session *Session, turn Turn, issuer *issuers.Issuer) *enrollment {
-	e := &enrollment{session: session, order: order{signer: signer, request: request, issuer: issuer, turn: turn}}
+	e := &enrollment{session: session, order: order{signer: signer, request: request, issuer: issuer, session: session, turn: turn}}
 	e.Conversation = &ca.Conversation{Client: issuer.Client, Order: &e.order, Meter: turn, Now: signer.Now, Cookies: &session.cookies}
 	return e
 }
@@ -89,6 +92,9 @@ func (e *enrollment) takeUp(record *v1alpha1.CMPTransaction) {
 func (e *enrollment) Env() *transaction.Env {
 	env := newEnv(e.Route(e.order.issuer.Settings()), e.Now())
 	env.RAVerified, env.Changed = e.Facts.RAVerified, e.changed
+	if e.order.usesOwnPassword() {
+		env.Salt = pkicmp.NewNonce()
+	}
 	return env
 }
 
@@ -99,7 +105,13 @@ func (e *enrollment) Compose(ctx context.Context, state *transaction.State) erro
 	if o.awaitsCertificate && o.turn.Abandoned() {
 		return goOnAt(e.Now())
 	}
+	if err := e.useOwnPassword(ctx); err != nil {
+		return err
+	}
 	if state.Phase == transaction.Sent {
+		if state.SendCount == 1 {
+			e.session.signedWith = nil
+		}
 		if err := o.prepareRequest(ctx, state.SendCount == 1); err != nil {
 			return err
 		}
@@ -119,7 +131,25 @@ func (e *enrollment) Send(ctx context.Context, state *transaction.State) transac
 	}
 	// A change skips one wait, not the waits that follow from this message.
 	e.events, e.changed = nil, false
-	return e.Conversation.Send(ctx, state)
+	event := e.Conversation.Send(ctx, state)
+	response, _ := event.(*transaction.Response)
+	e.passwordInDoubt = mayRefusePassword(response)
+	if response != nil && response.Kind == transaction.Error {
+		e.session.signedWith = nil // The CA may have revoked it on renewal.
+	}
+	return event
+}
+
+func (e *enrollment) Judge(ctx context.Context, state *transaction.State) transaction.Event {
+	_ = e.useOwnPassword(ctx) // Without it, a kept response stays kept.
+	return e.Conversation.Judge(ctx, state)
+}
+
+func (e *enrollment) useOwnPassword(ctx context.Context) (err error) {
+	if e.order.usesOwnPassword() {
+		e.OwnPassword, err = e.order.ownPassword(ctx)
+	}
+	return err
 }
 
 func (e *enrollment) issued(delivery transaction.Deliver) *Issued {

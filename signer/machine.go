@@ -82,6 +82,8 @@ type Witness interface {
 type Sighting struct {
 	Serial        string
 	TransactionID []byte
+	// DER is the certificate, where it has just come in a response that is ours.
+	DER []byte
 }
 
 // Machine runs one request's transaction, a turn at a time. Losing it loses no certificate but one
@@ -275,7 +277,11 @@ func (m *Machine) witness(event transaction.Event, before *transaction.State) {
 		return
 	}
 	seen := Sighting{Serial: response.Certificate.Serial, TransactionID: before.ID}
-	m.Witness.Received(seen)
+	received := seen
+	if chain := response.Certificate.Chain; len(chain) > 0 {
+		received.DER = chain[0]
+	}
+	m.Witness.Received(received)
 	if bytes.Equal(response.Certificate.Hash, m.state.Certificate.Hash) {
 		m.held = seen
 	} else {

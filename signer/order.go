@@ -21,12 +21,15 @@ type order struct {
 	signer  *Signer
 	request *Request
 	issuer  *issuers.Issuer
+	session *Session
 	turn    Turn
 	csr     *policy.CSR
 	spec    *v1alpha1.TransactionSpec
 	// keys were read for the last message. fresh is true until one has used them.
 	keys  *workload.Keys
 	fresh bool
+	// password is the Certificate's own, once it has been read.
+	password *pkicmp.MAC
 	// awaitsCertificate is true if the last message was the request or a poll for it.
 	awaitsCertificate bool
 }
@@ -36,6 +39,7 @@ func (o *order) admit() (err error) {
 	if o.csr, err = policy.ParseCSR(o.request.PEM); err != nil {
 		return err
 	}
+	o.request.Credential = o.renewedCredential()
 	return o.issuer.Rules.Admit(&o.request.Request, o.csr)
 }
 
@@ -132,8 +136,11 @@ func (o *order) Protector(ctx context.Context) (pkicmp.Protector, error) {
 		}
 		o.fresh = false
 	}
+	if o.usesOwnPassword() {
+		return o.ownPassword(ctx)
+	}
 	if o.spec.Operation != v1alpha1.OperationKUR {
-		return o.issuer.Credentials(o.signer.Now())
+		return o.issuerCredentials()
 	}
 	o.keys.Current.Digest = o.issuer.Client.Digest
 	return o.keys.Current, nil

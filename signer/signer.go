@@ -44,6 +44,8 @@ type Request struct {
 	Issuer v1alpha1.Issuer
 	// Claim is nil for a Kubernetes CSR.
 	Claim *workload.Claim
+	// PasswordSecret is the value of the annotation that names the Certificate's own password, or empty.
+	PasswordSecret string
 	// GivenUpAt is when the requester stops waiting, or zero. The request is not sent after that.
 	GivenUpAt time.Time
 }
@@ -64,6 +66,9 @@ type Session struct {
 	key     client.ObjectKey
 	cookies pkicmp.Cookies
 	version issuers.Version
+	// signedWith is the issuer's credential that signed the request.
+	signedWith *pkicmp.Signer
+	refused    *refusedPassword
 	// final is the outcome once there is one. It is returned again until the caller drops the Session.
 	final *Outcome
 }
@@ -124,11 +129,15 @@ func (s *Signer) Sign(ctx context.Context, request *Request, session *Session, t
 	}
 	job := newEnrollment(s, request, session, turn, issuer)
 	job.changed = session.version != 0 && session.version != version
+	if session.refused.stillRefused(ctx, job) {
+		return session.refused.outcome, nil
+	}
 	result, err := session.Turn(ctx, job, turn)
 	if err != nil {
 		return Outcome{}, err
 	}
 	outcome := session.Outcome(result, version)
+	session.noteRefusedPassword(job, &outcome)
 	if delivery, ok := result.Action.(transaction.Deliver); ok {
 		outcome.Issued = job.issued(delivery)
 	}

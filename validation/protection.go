@@ -84,8 +84,11 @@ func oneBlock(path *field.Path, p *v1alpha1.Protection) field.ErrorList {
 }
 
 func sharedSecret(path *field.Path, secret *v1alpha1.SharedSecret) field.ErrorList {
-	errs := slices.Concat(
-		secretName(path.Child("secretRef"), secret.SecretRef.Name, "the reference and the password"),
+	var errs field.ErrorList
+	if !secret.PerCertificate || secret.SecretRef.Name != "" {
+		errs = secretName(path.Child("secretRef"), secret.SecretRef.Name, "the reference and the password")
+	}
+	errs = slices.Concat(errs,
 		secretKey(path.Child("referenceKey"), secret.ReferenceKey),
 		secretKey(path.Child("secretKey"), secret.SecretKey))
 	if secret.ReferenceKey == secret.SecretKey {

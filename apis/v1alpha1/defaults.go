@@ -130,6 +130,11 @@ func (p *Protection) Blocks() []ProtectionType {
 	return blocks
 }
 
+// PerCertificate reports whether each Certificate brings its own password.
+func (p *Protection) PerCertificate() bool {
+	return p.PasswordBasedMac != nil && p.PasswordBasedMac.PerCertificate || p.PBMAC1 != nil && p.PBMAC1.PerCertificate
+}
+
 func (p *Protection) fillDefaults() {
 	const iterations = int32(1024)
 	if mac := p.PasswordBasedMac; mac != nil {

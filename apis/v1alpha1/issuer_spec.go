@@ -8,6 +8,10 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // CertProfileAnnotation on a Certificate chooses one of the issuer's policy.certProfiles.
 const CertProfileAnnotation = "cmp-issuer.io/cert-profile"
 
+// CredentialsKey, as an annotation on a Certificate, names the Secret with its own password. As a label
+// with the value "true" on that Secret, it allows this use.
+const CredentialsKey = "cmp-issuer.io/credentials" //nolint:gosec // It is a name.
+
 // IssuerSpec says which CA to ask, how, and whom to trust.
 type IssuerSpec struct {
 	// Endpoint is where the CA listens.
@@ -164,9 +168,15 @@ type Protection struct {
 // SharedSecret locates a password and the reference by which the CA knows it.
 // A line end after either is ignored.
 type SharedSecret struct {
-	// SecretRef names the Secret that holds both.
-	// +required
+	// SecretRef names the Secret that holds both. It is required without perCertificate. With it,
+	// it is optional and protects only revocations.
+	// +optional
 	SecretRef SecretRef `json:"secretRef,omitzero"`
+	// PerCertificate takes both from the Secret that each Certificate names in its annotation
+	// cmp-issuer.io/credentials. That Secret is in the Certificate's namespace, and has the label
+	// cmp-issuer.io/credentials=true. Use it for one-time passwords.
+	// +optional
+	PerCertificate bool `json:"perCertificate,omitempty"`
 	// ReferenceKey is the Secret's key for the reference. Default: reference.
 	// +optional
 	ReferenceKey string `json:"referenceKey,omitempty"`

@@ -355,6 +355,12 @@ spec:
                             - SHA512
                             type: string
                         type: object
+                      perCertificate:
+                        description: |-
+                          PerCertificate takes both from the Secret that each Certificate names in its annotation
+                          cmp-issuer.io/credentials. That Secret is in the Certificate's namespace, and has the label
+                          cmp-issuer.io/credentials=true. Use it for one-time passwords.
+                        type: boolean
                       referenceKey:
                         description: 'ReferenceKey is the Secret''s key for the reference.
                           Default: reference.'
@@ -364,7 +370,9 @@ spec:
                           Default: secret.'
                         type: string
                       secretRef:
-                        description: SecretRef names the Secret that holds both.
+                        description: |-
+                          SecretRef names the Secret that holds both. It is required without perCertificate. With it,
+                          it is optional and protects only revocations.
                         properties:
                           name:
                             description: Name is the Secret's name.
@@ -372,8 +380,6 @@ spec:
                         required:
                         - name
                         type: object
-                    required:
-                    - secretRef
                     type: object
                   pbmac1:
                     description: PBMAC1 protects requests with a shared secret and
@@ -408,6 +414,12 @@ spec:
                             - HMACSHA512
                             type: string
                         type: object
+                      perCertificate:
+                        description: |-
+                          PerCertificate takes both from the Secret that each Certificate names in its annotation
+                          cmp-issuer.io/credentials. That Secret is in the Certificate's namespace, and has the label
+                          cmp-issuer.io/credentials=true. Use it for one-time passwords.
+                        type: boolean
                       referenceKey:
                         description: 'ReferenceKey is the Secret''s key for the reference.
                           Default: reference.'
@@ -417,7 +429,9 @@ spec:
                           Default: secret.'
                         type: string
                       secretRef:
-                        description: SecretRef names the Secret that holds both.
+                        description: |-
+                          SecretRef names the Secret that holds both. It is required without perCertificate. With it,
+                          it is optional and protects only revocations.
                         properties:
                           name:
                             description: Name is the Secret's name.
@@ -425,8 +439,6 @@ spec:
                         required:
                         - name
                         type: object
-                    required:
-                    - secretRef
                     type: object
                   signature:
                     description: Signature protects requests with a certificate and

@@ -207,6 +207,9 @@ func (m *CertManager) deliver(ctx context.Context, certificate *cmapi.Certificat
 	}
 	status := &certificate.Status
 	status.Revision, status.NextPrivateKeySecretName = new(ptr.Deref(status.Revision, 0)+1), nil
+	if leaf, err := pki.DecodeX509CertificateBytes(request.Status.Certificate); err == nil {
+		status.NotBefore, status.NotAfter = new(metav1.NewTime(leaf.NotBefore)), new(metav1.NewTime(leaf.NotAfter))
+	}
 	status.Conditions = slices.DeleteFunc(status.Conditions, func(c cmapi.CertificateCondition) bool { return c.Type == cmapi.CertificateConditionIssuing })
 	apiutil.SetCertificateCondition(certificate, certificate.Generation, cmapi.CertificateConditionReady, cmmeta.ConditionTrue, "Ready", "")
 	if err := m.api.updateStatus(certificate); err != nil {

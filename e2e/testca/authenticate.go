@@ -43,6 +43,9 @@ func (x *Exchange) verifyMAC() *refusal {
 			return refuse(failInfo, "the request cannot be processed").because(UnsupportedSuite)
 		}
 	}
+	if password, ok := b.Passwords[string(x.Request.Header.SenderKID)]; ok { // The exchange has its own copy of the Behavior.
+		b.Reference, b.Password = string(x.Request.Header.SenderKID), password
+	}
 	if string(x.Request.Header.SenderKID) != b.Reference {
 		return refuse(pkicmp.BadMessageCheck, "unknown reference").because(WrongPassword)
 	}

@@ -47,6 +47,8 @@ type Behavior struct {
 // Authentication says which requests are let in.
 type Authentication struct {
 	Reference, Password string
+	// Passwords holds further passwords, by their references.
+	Passwords map[string]string
 	// RefuseSuite returns the failInfo with which to refuse a MAC suite, or zero.
 	RefuseSuite func(pkicmp.MACSuite) pkicmp.FailInfo
 	NoPBMAC1    bool

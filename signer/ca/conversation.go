@@ -68,6 +68,8 @@ type Conversation struct {
 	Now    func() time.Time
 	// Cookies should outlast the Conversation, for as long as the transaction does.
 	Cookies *pkicmp.Cookies
+	// OwnPassword, if set, takes the place of the issuer's shared secret.
+	OwnPassword *pkicmp.MAC
 	// Chain is the certificate's, once it has been verified.
 	Chain *trust.Chain
 
@@ -93,6 +95,9 @@ func (c *Conversation) Route(settings transaction.Settings) transaction.Settings
 
 // mac returns the shared secret that protects this transaction, or nil.
 func (c *Conversation) mac() *pkicmp.MAC {
+	if c.OwnPassword != nil {
+		return c.OwnPassword
+	}
 	if mac, ok := c.Client.Credentials.(*pkicmp.MAC); ok && !c.Facts.OwnKey {
 		return mac
 	}

@@ -41,28 +41,35 @@ func sizeOf(certificates []*x509.Certificate) (size int) {
 }
 
 func (in *inputs) credentials(protection *v1alpha1.Protection, digest crypto.Hash, lease *lease) (pkicmp.Protector, error) {
-	switch protection.Type {
-	case v1alpha1.ProtectionPasswordBasedMac:
-		algorithm := protection.PasswordBasedMac.Algorithm
-		return readMAC(in.protection, protection.PasswordBasedMac.SharedSecret, pkicmp.MACSuite{
-			Derivation: hashOf(algorithm.OWF), HMAC: hashOf(algorithm.MAC), Iterations: int(*algorithm.IterationCount),
-		})
-	case v1alpha1.ProtectionPBMAC1:
-		algorithm := protection.PBMAC1.Algorithm
-		return readMAC(in.protection, protection.PBMAC1.SharedSecret, pkicmp.MACSuite{
-			PBMAC1: true, Derivation: hashOf(algorithm.PRF), HMAC: hashOf(algorithm.MAC), Iterations: int(*algorithm.IterationCount),
-		})
-	default:
-		signer, err := readKeyPair(in.protection, protection.Signature, lease)
+	if protection.Type != v1alpha1.ProtectionSignature {
+		mac, err := readPassword(in.protection, protection)
 		if err != nil {
 			return nil, err
 		}
-		signer.Digest = digest
-		return signer, nil
+		return mac, mac.KeepSalt()
 	}
+	signer, err := readKeyPair(in.protection, protection.Signature, lease)
+	if err != nil {
+		return nil, err
+	}
+	signer.Digest = digest
+	return signer, nil
 }
 
-func readMAC(from *source, keys v1alpha1.SharedSecret, suite pkicmp.MACSuite) (pkicmp.Protector, error) {
+// readPassword derives no key yet, so it is cheap.
+func readPassword(from *source, protection *v1alpha1.Protection) (*pkicmp.MAC, error) {
+	if block := protection.PBMAC1; block != nil {
+		return readMAC(from, block.SharedSecret, pkicmp.MACSuite{
+			PBMAC1: true, Derivation: hashOf(block.Algorithm.PRF), HMAC: hashOf(block.Algorithm.MAC), Iterations: int(*block.Algorithm.IterationCount),
+		})
+	}
+	block := protection.PasswordBasedMac
+	return readMAC(from, block.SharedSecret, pkicmp.MACSuite{
+		Derivation: hashOf(block.Algorithm.OWF), HMAC: hashOf(block.Algorithm.MAC), Iterations: int(*block.Algorithm.IterationCount),
+	})
+}
+
+func readMAC(from *source, keys v1alpha1.SharedSecret, suite pkicmp.MACSuite) (*pkicmp.MAC, error) {
 	const maxLength = 1024
 	text := func(data []byte) ([]byte, error) {
 		if data = keyfile.Text(data); len(data) == 0 || len(data) > maxLength {
@@ -78,7 +85,7 @@ func readMAC(from *source, keys v1alpha1.SharedSecret, suite pkicmp.MACSuite) (p
 	if mac.Secret, err = parseEntry(from, keys.SecretKey, text); err != nil {
 		return nil, err
 	}
-	return mac, mac.KeepSalt()
+	return mac, nil
 }
 
 // keyFile is a decrypted key, with the certificates that came in the same file.

@@ -95,7 +95,10 @@ func (r *inputReader) bundle(ctx context.Context, secret *v1alpha1.SecretKeyRef,
 
 func readInputs(ctx context.Context, reader client.Reader, namespace string, spec *v1alpha1.IssuerSpec) (*inputs, error) {
 	r := &inputReader{Reader: reader, namespace: namespace, secrets: map[string]*source{}}
-	in := &inputs{protection: r.secret(ctx, protectionSecret(&spec.Protection))}
+	in := &inputs{}
+	if name := protectionSecret(&spec.Protection); name != "" { // With perCertificate there may be none.
+		in.protection = r.secret(ctx, name)
+	}
 	if problem.In(r.err) != nil {
 		in.protectionErr, r.err = r.err, nil
 	}

@@ -46,12 +46,24 @@ func Load(ctx context.Context, reader client.Reader, issuer v1alpha1.Issuer, rel
 
 // Credentials returns the issuer's own, or the Problem with them.
 func (i *Issuer) Credentials(now time.Time) (pkicmp.Protector, error) {
+	if protectionSecret(&i.Spec.Protection) == "" {
+		return nil, unusable(problem.InvalidCredentials, "the issuer has no password of its own, since each Certificate brings one; "+
+			"for revocations, set secretRef beside perCertificate")
+	}
 	if certificate := i.ProtectionCertificate(); certificate != nil {
 		if why := lifetime.NotValid(certificate, now); why != "" {
 			return nil, unusable(problem.InvalidCredentials, "the certificate in Secret %s %s; replace it", i.Spec.Protection.Signature.SecretRef.Name, why)
 		}
 	}
 	return i.Client.Credentials, i.credentialsErr
+}
+
+// CheckCredentials returns the Problem with the credentials that the spec names. With perCertificate it may name none.
+func (i *Issuer) CheckCredentials(now time.Time) (err error) {
+	if protectionSecret(&i.Spec.Protection) != "" {
+		_, err = i.Credentials(now)
+	}
+	return err
 }
 
 // ProtectionCertificate returns the certificate that signs the issuer's requests, if one does.
@@ -105,7 +117,7 @@ func (i *Issuer) reservedAs(subject pkicmp.Name) string {
 	case listed != nil && slices.ContainsFunc(listed.Certificates, named):
 		return "a responder that the issuer lists"
 	case named(i.ProtectionCertificate()), named(i.TLSCertificate):
-		return "the issuer's own credential"
+		return policy.OwnCredential
 	}
 	return ""
 }

@@ -41,7 +41,10 @@ func (r *Rules) Admit(request *Request, csr *CSR) error {
 
 // AdmitNames judges the names that are sent: the CSR's, or those that a KUR keeps.
 func (r *Rules) AdmitNames(request *Request, names Identity) error {
-	if whose := r.ReservedAs(names.Subject); whose != "" {
+	if err := request.admitCredential(names.Subject); err != nil {
+		return err
+	}
+	if whose := r.reservedAs(request, names.Subject); whose != "" {
 		return problem.Failed(problem.NotPermitted, "the subject is that of %s, so its holder could act in that one's place; ask for another subject", whose)
 	}
 	if name := r.systemName(request, names.Subject); name != "" {

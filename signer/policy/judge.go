@@ -84,10 +84,13 @@ func checkRoomForSubCA(grant Grant) error {
 
 // judgePrivileges refuses what no request may ask for, should the CA add it by itself.
 func (r *Rules) judgePrivileges(request *Request, certified Identity, leaf *x509.Certificate) error {
-	if slices.ContainsFunc(leaf.UnknownExtKeyUsage, pkicmp.IsResponderUsage) && !leaf.IsCA {
-		return errors.New("it has the cmcRA or cmcCA usage, which would let its holder respond in the CA's place; check the CA's profile")
+	if err := request.judgeCredential(leaf); err != nil {
+		return err
 	}
-	if whose := r.ReservedAs(certified.Subject); whose != "" {
+	if err := judgeResponderUsages(leaf.UnknownExtKeyUsage, request.keptUsages(certified.Subject)); err != nil && !leaf.IsCA {
+		return err
+	}
+	if whose := r.reservedAs(request, certified.Subject); whose != "" {
 		return fmt.Errorf("its subject is that of %s; check the CA's profile", whose)
 	}
 	if name := r.systemName(request, certified.Subject); name != "" {

@@ -32,6 +32,8 @@ type Request struct {
 	// Namespace is nil for a Kubernetes CSR.
 	Namespace *Namespace
 	Kubelet   KubeletRole
+	// Credential is the issuer's signing certificate, if the request has been shown to renew it.
+	Credential *x509.Certificate
 }
 
 // Usages are key usages and extended key usages.

@@ -48,6 +48,13 @@ func Template(request *Request, csr *CSR, replaces *x509.Certificate) (pkicmp.Te
 			set(*altNames, nil)
 		}
 	}
+	if kept := request.keptUsages(template.Subject); len(kept) > 0 { // A Certificate has no way to ask for these.
+		usages := request.Usages.Extended
+		if len(usages) == 0 {
+			usages = request.Credential.ExtKeyUsage
+		}
+		set(pki.MarshalExtKeyUsage(usages, kept))
+	}
 	return template, err
 }
 

@@ -91,10 +91,12 @@ func (c *checker) checkSecrets(ctx context.Context) *issuers.Issuer {
 		c.addError(Secrets, err, "not checked")
 		return nil
 	}
-	if _, err := loaded.Credentials(c.now); err != nil {
+	if err := loaded.CheckCredentials(c.now); err != nil {
 		c.addError(Secrets, err, "the credentials are not checked")
 	} else if certificate := loaded.ProtectionCertificate(); certificate != nil {
 		c.checkExpiry(Secrets, "the signing certificate", certificate, "replace it in Secret "+c.spec.Protection.Signature.SecretRef.Name)
+	} else if c.spec.Protection.PerCertificate() {
+		c.add(Secrets, Pass, "each Certificate brings its own password; only its request shows whether the CA accepts that", "")
 	} else {
 		c.add(Secrets, Pass, "the reference and the password are there; only a request shows whether the CA accepts them", "")
 	}
