@@ -1,6 +1,8 @@
 package controllers
 
 import (
+	"context"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -15,6 +17,7 @@ type metrics struct {
 	outcomes, received, undelivered *prometheus.CounterVec
 	latency                         *prometheus.HistogramVec
 	panics                          prometheus.Counter
+	active                          prometheus.Gauge
 
 	inFlight, queued, pending, held *prometheus.Desc
 	scheduler                       *schedule.Scheduler
@@ -37,6 +40,7 @@ func newMetrics(scheduler *schedule.Scheduler) *metrics {
 			Buckets: []float64{0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30},
 		}, issuer),
 		panics:   prometheus.NewCounter(prometheus.CounterOpts{Name: "cmp_issuer_panics_total", Help: "Turns that ended in a panic."}),
+		active:   prometheus.NewGauge(prometheus.GaugeOpts{Name: "cmp_issuer_controller_active", Help: "1 while this replica leads and serves requests, otherwise 0."}),
 		inFlight: prometheus.NewDesc("cmp_issuer_requests_in_flight", "Requests that hold one of the issuer's maxConcurrentRequests.", issuer, nil),
 		queued:   prometheus.NewDesc("cmp_issuer_requests_queued", "Requests that wait for their turn at the issuer.", issuer, nil),
 		pending:  prometheus.NewDesc("cmp_issuer_requests_pending", "Requests that wait for anything else, by reason.", []string{"issuer", "reason"}, nil),
@@ -73,12 +77,20 @@ func (m *metrics) count(issuer client.ObjectKey, outcome *signer.Outcome) {
 	m.outcomes.WithLabelValues(issuers.Label(issuer), string(outcome.Operation), outcomeName(outcome), string(reason)).Inc()
 }
 
+// Start implements manager.Runnable. A manager calls it once its caches are filled and it holds the Lease.
+func (m *metrics) Start(ctx context.Context) error {
+	m.active.Set(1)
+	<-ctx.Done()
+	m.active.Set(0)
+	return nil
+}
+
 // Describe implements prometheus.Collector.
 func (m *metrics) Describe(out chan<- *prometheus.Desc) {
 	for _, vector := range m.byIssuer() {
 		vector.Describe(out)
 	}
-	for _, desc := range []*prometheus.Desc{m.panics.Desc(), m.inFlight, m.queued, m.pending, m.held} {
+	for _, desc := range []*prometheus.Desc{m.panics.Desc(), m.active.Desc(), m.inFlight, m.queued, m.pending, m.held} {
 		out <- desc
 	}
 }
@@ -89,6 +101,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		vector.Collect(out)
 	}
 	out <- m.panics
+	out <- m.active
 	gauge := func(desc *prometheus.Desc, value int, labels ...string) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
 	}

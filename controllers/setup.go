@@ -106,6 +106,7 @@ func Setup(ctx context.Context, host Host, options Options) error {
 	return errors.Join(
 		namespacesErr,
 		host.Add(shared.events),
+		host.Add(shared.metrics),
 		reconciler.setup(ctx, host),
 		setupCertificateRequests(ctx, host, shared),
 		setupSigningRequests(ctx, host, shared),

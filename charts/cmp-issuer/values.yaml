@@ -186,6 +186,9 @@ metrics:
   prometheusRule:
     enabled: false
     labels: {}
+    # Changes to single alerts, by name. Each may set enabled, for, severity and threshold, as in
+    # CMPIssuerCAExpiresSoon: {threshold: 30, severity: warning}
+    alerts: {}
   # A ConfigMap with a Grafana dashboard.
   dashboard:
     enabled: false

@@ -117,6 +117,7 @@ func TestMetricsAndLogs(t *testing.T) {
 			`cmp_issuer_outcomes_total{` + label + `,operation="P10CR",outcome="failed",reason="RejectedByCA"} 1`,
 			`cmp_issuer_requests_pending{` + label + `,reason="WaitingForCA"} 1`,
 			`cmp_issuer_ca_exchange_duration_seconds_count{` + label + `} 5`,
+			`cmp_issuer_controller_active 1`,
 			`cmp_issuer_requests_in_flight{` + label + `} 0`,
 			`cmp_issuer_condition{condition="Ready",` + label + `} 1`,
 			fmt.Sprintf(`cmp_issuer_ca_expiry_timestamp_seconds{%s} %g`, label, float64(ca.Intermediate().Certificate().NotAfter.Unix())),
@@ -136,7 +137,7 @@ func TestMetricsAndLogs(t *testing.T) {
 				t.Errorf("the %s: %s names none of our metrics", source, query)
 			}
 			for _, name := range names {
-				if !strings.Contains(metrics, "\n"+name+"{") {
+				if !regexp.MustCompile("\n" + name + "[{ ]").MatchString(metrics) {
 					t.Errorf("the %s: metric %s does not exist", source, name)
 				}
 			}

@@ -1,6 +1,13 @@
+# A number that ends an expression after < or > is the alert's threshold, which the chart's values can replace.
 groups:
   - name: cmp-issuer
     rules:
+      - alert: CMPIssuerControllerDown
+        expr: absent(cmp_issuer_controller_active == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "No cmp-issuer controller is serving requests, or Prometheus cannot scrape it. Look at the controller's pods and their logs."
       - alert: CMPIssuerNotReady
         expr: max by (issuer) (cmp_issuer_condition{condition="Ready"}) == 0
         for: 10m
@@ -14,13 +21,25 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "The CA of issuer {{ $labels.issuer }} does not answer."
+          summary: "The CA of issuer {{ $labels.issuer }} does not respond."
       - alert: CMPIssuerRequestsStuck
-        expr: sum by (issuer, reason) (cmp_issuer_requests_pending{reason!="WaitingForCA"}) > 0
+        expr: sum by (issuer, reason) (cmp_issuer_requests_pending{reason!~"WaitingForCA|WaitingForApproval|IssuerNotFound"}) > 0
         for: 30m
         labels: {severity: warning}
         annotations:
           summary: "Requests to issuer {{ $labels.issuer }} are pending with {{ $labels.reason }}."
+      - alert: CMPIssuerRequestsWithoutIssuer
+        expr: sum(cmp_issuer_requests_pending{reason="IssuerNotFound"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Requests name an issuer that does not exist. Find them with: kubectl get certificaterequests --all-namespaces -o wide"
+      - alert: CMPIssuerRequestsUnapproved
+        expr: sum by (issuer) (cmp_issuer_requests_pending{reason="WaitingForApproval"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: 'Requests to {{ with $labels.issuer }}issuer {{ . }}{{ else }}a missing issuer{{ end }} wait for an approver in the cluster, and nothing is sent to the CA until then.'
       - alert: CMPIssuerRequestsFailed
         # The second half catches the first failure of its kind, which starts a series at 1.
         expr: |
@@ -38,17 +57,17 @@ groups:
         annotations:
           summary: "The CA of issuer {{ $labels.issuer }} cuts certificates short at its own expiry."
       - alert: CMPIssuerCAExpiresSoon
-        expr: max by (issuer) (cmp_issuer_ca_expiry_timestamp_seconds) - time() < 7 * 86400
+        expr: (max by (issuer) (cmp_issuer_ca_expiry_timestamp_seconds) - time()) / 86400 < 7
         for: 1h
         labels: {severity: critical}
         annotations:
-          summary: "The CA that signed the latest certificate of issuer {{ $labels.issuer }} expires within a week."
+          summary: "The CA that signed the latest certificate of issuer {{ $labels.issuer }} has {{ printf `%.1f` $value }} days left."
       - alert: CMPIssuerCredentialExpiresSoon
-        expr: max by (issuer, credential) (cmp_issuer_credential_expiry_timestamp_seconds) - time() < 14 * 86400
+        expr: (max by (issuer, credential) (cmp_issuer_credential_expiry_timestamp_seconds) - time()) / 86400 < 14
         for: 1h
         labels: {severity: warning}
         annotations:
-          summary: "The {{ $labels.credential }} certificate of issuer {{ $labels.issuer }} expires within two weeks."
+          summary: "The {{ $labels.credential }} certificate of issuer {{ $labels.issuer }} has {{ printf `%.1f` $value }} days left."
       - alert: CMPIssuerRenewalsHeld
         expr: sum by (issuer) (max_over_time(cmp_issuer_renewals_held[10m])) > 0
         for: 30m

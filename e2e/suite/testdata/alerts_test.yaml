@@ -1,6 +1,41 @@
 # For promtool. Each alert is quiet at first, then fires for the issuer "bad" and for no other.
 rule_files: [rules.yaml]
 tests:
+  # A leader for 20 minutes, with a standby that never takes over. From minute 40 nothing is scraped at all.
+  - interval: 1m
+    input_series:
+      - {series: 'cmp_issuer_controller_active{pod="leader"}', values: '1+0x20 stale'}
+      - {series: 'cmp_issuer_controller_active{pod="standby"}', values: '0+0x40 stale'}
+    alert_rule_test:
+      - {alertname: CMPIssuerControllerDown, eval_time: 24m}
+      - alertname: CMPIssuerControllerDown
+        eval_time: 30m
+        exp_alerts: &down
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "No cmp-issuer controller is serving requests, or Prometheus cannot scrape it. Look at the controller's pods and their logs."}
+      - {alertname: CMPIssuerControllerDown, eval_time: 60m, exp_alerts: *down}
+  - interval: 1m
+    input_series:
+      - {series: 'cmp_issuer_requests_pending{reason="IssuerNotFound"}', values: '1+0x60'}
+      - {series: 'cmp_issuer_requests_pending{reason="WaitingForApproval"}', values: '1+0x60'}
+      - {series: 'cmp_issuer_requests_pending{issuer="bad",reason="WaitingForApproval"}', values: '1+0x60'}
+      - {series: 'cmp_issuer_requests_pending{issuer="good",reason="WaitingForApproval"}', values: '1+0x20 stale'}
+    alert_rule_test:
+      - {alertname: CMPIssuerRequestsWithoutIssuer, eval_time: 20m}
+      - {alertname: CMPIssuerRequestsUnapproved, eval_time: 20m}
+      - {alertname: CMPIssuerRequestsStuck, eval_time: 40m}
+      - alertname: CMPIssuerRequestsWithoutIssuer
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "Requests name an issuer that does not exist. Find them with: kubectl get certificaterequests --all-namespaces -o wide"}
+      - alertname: CMPIssuerRequestsUnapproved
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {issuer: bad, severity: warning}
+            exp_annotations: {summary: "Requests to issuer bad wait for an approver in the cluster, and nothing is sent to the CA until then."}
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "Requests to a missing issuer wait for an approver in the cluster, and nothing is sent to the CA until then."}
   - interval: 1m
     input_series:
       - {series: 'cmp_issuer_condition{issuer="bad",condition="Ready"}', values: '0+0x60'}
@@ -24,7 +59,7 @@ tests:
         eval_time: 20m
         exp_alerts:
           - exp_labels: {issuer: bad, severity: warning}
-            exp_annotations: {summary: "The CA of issuer bad does not answer."}
+            exp_annotations: {summary: "The CA of issuer bad does not respond."}
   - interval: 1m
     input_series:
       - {series: 'cmp_issuer_requests_pending{issuer="bad",reason="KURRefused"}', values: '2+0x60'}
@@ -78,7 +113,7 @@ tests:
         eval_time: 70m
         exp_alerts:
           - exp_labels: {issuer: bad, severity: critical}
-            exp_annotations: {summary: "The CA that signed the latest certificate of issuer bad expires within a week."}
+            exp_annotations: {summary: "The CA that signed the latest certificate of issuer bad has 5.7 days left."}
   - interval: 1m
     input_series:
       - {series: 'cmp_issuer_credential_expiry_timestamp_seconds{issuer="bad",credential="protection"}', values: '1100000+0x90'}
@@ -89,7 +124,7 @@ tests:
         eval_time: 70m
         exp_alerts:
           - exp_labels: {issuer: bad, severity: warning, credential: protection}
-            exp_annotations: {summary: "The protection certificate of issuer bad expires within two weeks."}
+            exp_annotations: {summary: "The protection certificate of issuer bad has 12.7 days left."}
   - interval: 1m
     input_series:
       - {series: 'cmp_issuer_renewals_held{issuer="bad"}', values: '1+0x20 0 1+0x40'}
