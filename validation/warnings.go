@@ -29,8 +29,12 @@ func Warnings(issuer v1alpha1.Issuer) []string {
 		warnings = append(warnings, "spec.protocol.proofOfPossession: RAVerified has no effect on P10CR or KUR: "+
 			"set spec.protocol.initialEnrollment to IR or CR, or remove this field")
 	}
-	if issuer.IssuerKind() == v1alpha1.ClusterIssuerKind && protocol.NeedsWorkloadKeys() && len(spec.CredentialNamespaces) == 0 {
-		warnings = append(warnings, "spec.credentialNamespaces: is empty, but KUR, IR and CR read each workload's private key: "+
+	if spec.Protection.PerCertificate() && protocol.Renewal != v1alpha1.OperationKUR {
+		warnings = append(warnings, "spec.protocol.renewal: is "+string(protocol.Renewal)+", so each renewal needs the Certificate's password again: "+
+			"if the passwords work only once, set it to KUR")
+	}
+	if issuer.IssuerKind() == v1alpha1.ClusterIssuerKind && spec.ReadsWorkloadSecrets() && len(spec.CredentialNamespaces) == 0 {
+		warnings = append(warnings, "spec.credentialNamespaces: is empty, but KUR, IR, CR and perCertificate read each workload's own Secrets: "+
 			"list the namespaces of this issuer's Certificates, unless they are bound in another way")
 	}
 	return slices.Concat(warnings, sha1Warning(&spec.Protection), policyWarnings(&spec.Policy, issuer.IssuerKind()))

@@ -67,15 +67,17 @@ func (r *reviewer) judgeCertificate(ctx context.Context, request admission.Reque
 	if err != nil {
 		return admission.Response{}, err
 	}
-	if len(refusals) > 0 {
+	spec := issuer.GetSpec().Effective()
+	passwordRefusals, passwordWarnings := checkOwnPassword(spec, &stored, &certificate)
+	if refusals = append(refusals, passwordRefusals...); len(refusals) > 0 {
 		return refused(request, refusals), nil
 	}
 
-	spec := issuer.GetSpec().Effective()
 	// With generateName there is no name yet.
 	applyWindow(amended, spec.Rotation.Window, certificate.Namespace+"/"+cmp.Or(certificate.Name, string(request.UID)))
-	return patched(request.Object.Raw, &certificate, amended, slices.Concat(warnings,
-		r.keyAccessWarning(ctx, issuer, &spec.Protocol, certificate.Namespace),
+	return patched(request.Object.Raw, &certificate, amended, slices.Concat(warnings, passwordWarnings,
+		r.keyAccessWarning(ctx, issuer, spec, certificate.Namespace),
+		signingSecretWarnings(spec, v1alpha1.SecretNamespace(issuer, r.policy.Controller.Namespace), &certificate),
 		changedNamesWarning(&spec.Protocol, &stored, &certificate),
 		durationWarning(&spec.Protocol, &stored, &certificate))...)
 }
@@ -106,8 +108,8 @@ func (r *reviewer) issuerOf(ctx context.Context, certificate *cmapi.Certificate)
 	return issuer, nil, err
 }
 
-func (r *reviewer) keyAccessWarning(ctx context.Context, issuer v1alpha1.Issuer, protocol *v1alpha1.Protocol, namespace string) []string {
-	if !protocol.NeedsWorkloadKeys() {
+func (r *reviewer) keyAccessWarning(ctx context.Context, issuer v1alpha1.Issuer, spec *v1alpha1.IssuerSpec, namespace string) []string {
+	if !spec.ReadsWorkloadSecrets() {
 		return nil
 	}
 	mayBind, _ := r.mayBind(ctx, namespace)
@@ -117,15 +119,18 @@ func (r *reviewer) keyAccessWarning(ctx context.Context, issuer v1alpha1.Issuer,
 	if closed, _ := r.closedToController(ctx, []string{namespace}); len(closed) == 0 { // or unknown
 		return nil
 	}
-	operation, fix := protocol.Renewal, "have an administrator run: "+r.policy.BindCommand(namespace)
-	if protocol.ReadsWorkloadKey(protocol.InitialEnrollment) {
-		operation = protocol.InitialEnrollment
+	operation, needed := spec.Protocol.Renewal, "private key"
+	if initial := spec.Protocol.InitialEnrollment; spec.Protocol.ReadsWorkloadKey(initial) {
+		operation = initial
+	} else if spec.Protection.PerCertificate() {
+		operation, needed = initial, "password"
 	}
+	fix := "have an administrator run: " + r.policy.BindCommand(namespace)
 	if mayBind {
 		fix = fmt.Sprintf("add it to spec.credentialNamespaces of %s %s", issuer.IssuerKind(), issuer.GetName())
 	}
-	return []string{fmt.Sprintf("spec.issuerRef: %s needs this Certificate's private key, but cmp-issuer cannot read Secrets in namespace %s: %s",
-		operation, namespace, fix)}
+	return []string{fmt.Sprintf("spec.issuerRef: %s needs this Certificate's %s, but cmp-issuer cannot read Secrets in namespace %s: %s",
+		operation, needed, namespace, fix)}
 }
 
 func changedNamesWarning(protocol *v1alpha1.Protocol, stored, edited *cmapi.Certificate) []string {

@@ -109,10 +109,10 @@ func (p *Protocol) ReadsWorkloadKey(operation Operation) bool {
 	return operation == OperationKUR || operation != OperationP10CR && p.ProofOfPossession == ProofSignature
 }
 
-// NeedsWorkloadKeys reports whether enrollment or renewal needs a workload's private key.
-// The protocol must come from Effective.
-func (p *Protocol) NeedsWorkloadKeys() bool {
-	return p.ReadsWorkloadKey(p.InitialEnrollment) || p.ReadsWorkloadKey(p.Renewal)
+// ReadsWorkloadSecrets reports whether enrollment or renewal needs a workload's private key or password.
+func (s *IssuerSpec) ReadsWorkloadSecrets() bool {
+	p := &s.Protocol
+	return p.ReadsWorkloadKey(p.InitialEnrollment) || p.ReadsWorkloadKey(p.Renewal) || s.Protection.PerCertificate()
 }
 
 // Blocks lists the kinds of protection that have their block.

@@ -55,10 +55,10 @@ func (c *checker) checkSecretAccess(ctx context.Context, release kube.Release) e
 	return nil
 }
 
-// namespacesToRead are home and, if workload keys are needed, those of a cluster issuer's Certificates.
+// namespacesToRead are home and, if workload Secrets are needed, those of a cluster issuer's Certificates.
 func (c *checker) namespacesToRead(ctx context.Context, home string) []string {
 	all := []string{home}
-	if c.issuer.IssuerKind() != v1alpha1.ClusterIssuerKind || !c.spec.Protocol.NeedsWorkloadKeys() {
+	if c.issuer.IssuerKind() != v1alpha1.ClusterIssuerKind || !c.spec.ReadsWorkloadSecrets() {
 		return all
 	}
 	var certificates cmapi.CertificateList

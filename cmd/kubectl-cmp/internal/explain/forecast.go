@@ -76,16 +76,21 @@ func (o *Objects) forecast(ctx context.Context, e *Entry, certificate *cmapi.Cer
 	if e.Next.Operation = choice.Operation; choice.Fallback != "" {
 		e.note("%s stands in, as renewalFallback allows: %s", choice.Operation, choice.Fallback)
 	}
-	if choice.Operation != v1alpha1.OperationKUR { // KUR needs no credentials but the certificate's own.
-		if issuer.loadErr != nil {
-			weigh(issuer.trouble(v1alpha1.ConditionReady), "")
-		} else {
-			_, err := issuer.loaded.Credentials(o.Now)
-			weigh(err, "")
-		}
+	ownPassword := false
+	switch {
+	case choice.Operation == v1alpha1.OperationKUR: // KUR needs no credentials but the certificate's own.
+	case issuer.loaded.Spec.Protection.PerCertificate():
+		ownPassword = true
+		key := client.ObjectKey{Namespace: certificate.Namespace, Name: certificate.Annotations[v1alpha1.CredentialsKey]}
+		_, err := issuer.loaded.OwnPassword(ctx, o.Cluster.SecretReader(), key)
+		weigh(err, "the Certificate's password is not checked")
+	case issuer.loadErr != nil:
+		weigh(issuer.trouble(v1alpha1.ConditionReady), "")
+	default:
+		weigh(issuer.loaded.CheckCredentials(o.Now), "")
 	}
 	weigh(issuer.trouble(v1alpha1.ConditionReachable), "")
-	if issuer.loaded.Spec.Protocol.ReadsWorkloadKey(choice.Operation) {
+	if ownPassword || issuer.loaded.Spec.Protocol.ReadsWorkloadKey(choice.Operation) {
 		weigh(o.keyAccess(ctx, certificate), "whether the controller may read the key is unknown")
 	}
 	return failure
