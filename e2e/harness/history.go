@@ -28,10 +28,20 @@ func (ns *Namespace) recordRequests(since string) {
 			if request, ok := event.Object.(*cmapi.CertificateRequest); ok {
 				ns.mu.Lock()
 				ns.requests[request.UID] = *request
+				if ns.onRequest != nil {
+					ns.onRequest(request)
+				}
 				ns.mu.Unlock()
 			}
 		}
 	}()
+}
+
+// OnRequest has hear called with each later state of each request, one at a time.
+func (ns *Namespace) OnRequest(hear func(*cmapi.CertificateRequest)) {
+	ns.mu.Lock()
+	defer ns.mu.Unlock()
+	ns.onRequest = hear
 }
 
 func (ns *Namespace) recordedRequests() []cmapi.CertificateRequest {

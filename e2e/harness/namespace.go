@@ -34,6 +34,7 @@ type Namespace struct {
 	mu           sync.Mutex
 	certificates []*Certificate
 	requests     map[types.UID]cmapi.CertificateRequest
+	onRequest    func(*cmapi.CertificateRequest)
 }
 
 // Namespace creates a namespace named after the test. When the test ends, each delivered certificate

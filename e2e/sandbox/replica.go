@@ -37,6 +37,8 @@ type overrides struct {
 	args, env   []string
 	apiServer   string
 	apiServerCA []byte
+
+	withoutChartArgs bool
 }
 
 // WithProgram runs the cmp-issuer binary at this path, such as one from [BuildCommit].
@@ -47,6 +49,11 @@ func WithProgram(path string) StartOption {
 // WithArgs adds arguments after all others. Of a repeated flag, the last wins.
 func WithArgs(args ...string) StartOption {
 	return func(o *overrides) { o.args = append(o.args, args...) }
+}
+
+// WithoutChartArgs leaves out the Deployment's arguments after the command, which a former release may not know.
+func WithoutChartArgs() StartOption {
+	return func(o *overrides) { o.withoutChartArgs = true }
 }
 
 // WithEnv adds NAME=value pairs to the environment.
@@ -89,6 +96,9 @@ func (r *Replica) Start(ctx context.Context, options ...StartOption) error {
 	o := overrides{program: "cmp-issuer"}
 	for _, option := range options {
 		option(&o)
+	}
+	if o.withoutChartArgs {
+		pod.args = pod.args[:1]
 	}
 	config, err := r.sandbox.ServiceAccountConfig(ctx, Namespace, pod.serviceAccount)
 	if err != nil {

@@ -32,7 +32,9 @@ func (x *Exchange) Reply(body pkicmp.Body) {
 	switch suite, err := x.Request.MACSuite(); {
 	case x.respondsUnprotected():
 		x.Protect(nil)
-	case body.Type() == pkicmp.TypePKIConf && b.ConfirmUnderOtherSecret && err == nil:
+	// Trustpoint labels its error with the suite that it refuses, and that MAC does not verify.
+	case err == nil && b.MACAuthErrors && b.RefuseSuite != nil && b.RefuseSuite(suite) != 0,
+		err == nil && b.ConfirmUnderOtherSecret && body.Type() == pkicmp.TypePKIConf:
 		x.Protect(x.ca.macFor(macSettings{suite, b.Reference, "another secret"}))
 	case err == nil && x.respondsWithMAC():
 		x.Protect(x.ca.macFor(macSettings{*cmp.Or(b.ResponseSuite, &suite), b.Reference, b.Password}))

@@ -106,7 +106,8 @@ func (w *world) checkAccountedFor(c *certificate) {
 // checkCost holds an outage to a bound in which the number of requests has no part.
 func (w *world) checkCost() {
 	l := &w.ledger
-	if l.outage == noOutage {
+	// A CA that queues requests has taken them all before its first certificate can show the fault.
+	if l.outage == noOutage || l.outage == untrustedRoot && w.ca.habits.DelayEnrollment > 0 {
 		return
 	}
 	const perStart, perMinute = 100, 25

@@ -15,6 +15,8 @@ import (
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 )
 
+const histories = 50_000
+
 var (
 	firstSeed = flag.Uint64("seed", 0, "the first history to play")
 	count     = flag.Uint64("histories", histories, "how many to play")
@@ -60,6 +62,9 @@ func describe(seed uint64) string {
 }
 
 func TestPromisesHoldInEveryHistory(t *testing.T) {
+	if testing.Short() {
+		*count = min(*count, 2000)
+	}
 	var mu sync.Mutex
 	var failed []uint64
 	endings := map[string]int{}

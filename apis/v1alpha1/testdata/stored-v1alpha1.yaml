@@ -58,3 +58,51 @@ status:
   serialNumber: "08"
   reason: TurnedAway
   message: why
+---
+apiVersion: cmp-issuer.io/v1alpha1
+kind: CMPTransaction
+metadata: {name: counted}
+spec:
+  requestRef: {kind: CertificateRequest, name: web-3, uid: "1"}
+  issuerRef: {kind: CMPIssuer, name: ca, uid: "2"}
+  operation: CR
+status:
+  phase: Rejecting
+  transactionID: "0a"
+  idReused: true
+  url: https://a
+  sentAt: "2027-01-02T00:00:00Z"
+  messageTime: "2027-01-02T00:00:00Z"
+  salt: AQ==
+  sendCount: 2
+  repeatAt: "2027-01-02T00:01:00.000001Z"
+  peerName: Ag==
+  certHash: Aw==
+  certHashAlg: BA==
+  receivedAt: "2027-01-02T00:00:02.000001Z"
+  confirmBy: "2027-01-02T00:05:00Z"
+  confirmCount: 1
+  unverifiedCount: 1
+---
+apiVersion: cmp-issuer.io/v1alpha1
+kind: CMPClusterIssuer
+metadata: {name: shared}
+spec:
+  endpoint: {url: "https://a"}
+  protocol: {recipient: CN=CA, renewal: CR}
+  protection:
+    passwordBasedMac: {secretRef: {name: a}, algorithm: {owf: SHA1, mac: HMACSHA1}}
+    signature: {secretRef: {name: a}, pkcs12Key: p, passwordKey: w}
+  cmpTrust: {caConfigMapRef: {name: a, key: k}, publish: AllAnchors}
+  transport: {tls: {caConfigMapRef: {name: a, key: k}, maxVersion: "1.2"}}
+  policy:
+    allow:
+      - namespaceSelector: {matchLabels: {team: a}}
+        dnsNames: ["*.example.com"]
+        ipRanges: [192.0.2.0/24]
+        uris: ["spiffe://example.com/**"]
+        emailAddresses: ["*@example.com"]
+        subject: [O=Example]
+    allowCA: false
+    allowedExtensions: [1.2.3]
+    certProfiles: [tls]
