@@ -74,7 +74,18 @@ GO_TEST = OPENSSL=$${OPENSSL:-$$(command -v openssl)} go test
 
 .PHONY: test-unit
 test-unit: test-tools ## Run the unit tests
-	$(GO_TEST) $(TESTFLAGS) $$(go list ./... | grep -v /e2e)
+	$(GO_TEST) $(TESTFLAGS) $$(go list ./... | grep -Ev '/(e2e|signer|controllers)')
+	$(GO_TEST) -coverpkg=./signer/... -coverprofile=.tools/signer.cover $(TESTFLAGS) ./signer/... ./controllers/...
+
+.PHONY: coverage
+coverage: ## Fail unless the last test-unit covered 90% of signer/
+	@go tool cover -func=.tools/signer.cover | awk 'END {print "signer/ is covered to " $$NF; exit $$NF + 0 < 90}'
+
+.PHONY: test-race
+test-race: programs test-tools ## Run the in-process tests, and e2e/suite's controller, under the race detector
+	CGO_ENABLED=1 $(GO_TEST) -race -short $(TESTFLAGS) ./signer/... ./controllers/...
+	CGO_ENABLED=1 go build -race -o bin/cmp-issuer-race ./cmd/cmp-issuer
+	CMP_ISSUER_PROGRAM=bin/cmp-issuer-race $(GO_TEST) -count=1 -timeout 30m $(TESTFLAGS) ./e2e/suite
 
 .PHONY: test-e2e
 test-e2e: programs test-tools ## Run the end-to-end suites, one sandbox at a time

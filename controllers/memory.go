@@ -3,6 +3,7 @@ package controllers
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/hex"
 	"encoding/pem"
 	"time"
@@ -29,6 +30,8 @@ type memory struct {
 	ticket      schedule.Ticket
 	metrics     *metrics
 	logger      logr.Logger
+	// issuerLabel is empty once the issuer is deleted, and its series with it.
+	issuerLabel func() string
 
 	applicant applicant
 	// certified holds the names in the last certificate received.
@@ -67,6 +70,12 @@ func (r *requestReconciler[R]) recall(key client.ObjectKey, object R) *memory {
 
 	m := &memory{key: key, issuer: r.kind.issuerOf(object), uid: object.GetUID(), seenAt: time.Now(), metrics: r.metrics, logger: r.logger.WithName(r.name)}
 	m.applicant, _ = r.kind.applicationOf(object)
+	m.issuerLabel = func() string {
+		if !r.exists(context.Background(), m.issuer) {
+			return ""
+		}
+		return issuers.Label(m.issuer)
+	}
 	m.ticket = schedule.Ticket{Namespace: key.Namespace, Wake: func() { r.queue.Add(key) }}
 	m.session = r.newSession(m, inherited)
 	r.mu.Lock()
@@ -138,7 +147,7 @@ func (m *memory) Received(certificate signer.Sighting) {
 // Undelivered implements signer.Witness.
 func (m *memory) Undelivered(certificate signer.Sighting, why string) {
 	m.log(certificate).Info("Certificate not delivered", "reason", why)
-	m.metrics.undelivered.WithLabelValues(issuers.Label(m.issuer)).Inc()
+	m.metrics.undelivered.WithLabelValues(m.issuerLabel()).Inc()
 }
 
 func (m *memory) log(certificate signer.Sighting) logr.Logger {

@@ -25,8 +25,9 @@ func MaySign(certificate *x509.Certificate) bool {
 // SerialOf returns a DER certificate's serial number as OpenSSL prints it, whatever else is wrong with the certificate.
 func SerialOf(certificate []byte) string {
 	s := cryptobyte.String(certificate)
+	var tbs cryptobyte.String
 	var serial []byte
-	if !s.ReadASN1(&s, asn1.SEQUENCE) || !s.ReadASN1(&s, asn1.SEQUENCE) || !s.SkipOptionalASN1(tagged(0)) || !s.ReadASN1Bytes(&serial, asn1.INTEGER) {
+	if !s.ReadASN1(&s, asn1.SEQUENCE) || !s.ReadASN1(&tbs, asn1.SEQUENCE) || !tbs.SkipOptionalASN1(tagged(0)) || !tbs.ReadASN1Bytes(&serial, asn1.INTEGER) {
 		return "(unreadable)"
 	}
 	if len(serial) > 1 {

@@ -36,7 +36,7 @@ func (c *Cookies) update(endpoint string, response *http.Response) {
 	for _, set := range response.Cookies() {
 		c.cookies = slices.DeleteFunc(c.cookies, func(old *http.Cookie) bool { return old.Name == set.Name })
 		if set.MaxAge >= 0 && len(set.Name)+len(set.Value) <= maxCookieSize && len(c.cookies) < maxCookies {
-			c.cookies = append(c.cookies, &http.Cookie{Name: strings.Clone(set.Name), Value: strings.Clone(set.Value), Quoted: set.Quoted})
+			c.cookies = append(c.cookies, &http.Cookie{Name: strings.Clone(set.Name), Value: strings.Clone(set.Value), Quoted: set.Quoted}) //nolint:gosec // A request's cookies have no attributes.
 		}
 	}
 }

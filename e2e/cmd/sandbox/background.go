@@ -65,9 +65,9 @@ func up(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			return errors.Join(ctx.Err(), cmd.Process.Signal(syscall.SIGTERM))
-		case <-exited:
+		case err := <-exited:
 			output, _ := os.ReadFile(logFile)
-			return fmt.Errorf("did not start:\n%s", output)
+			return errors.Join(fmt.Errorf("did not start:\n%s", output), err)
 		case <-time.After(100 * time.Millisecond):
 			if _, err := os.Stat(issuerFile); err == nil {
 				fmt.Print(welcome)

@@ -54,7 +54,7 @@ func signatureCost(certificate *x509.Certificate) time.Duration {
 	case *rsa.PublicKey:
 		// A multiplication grows with the square of the size. There is one for each bit of the
 		// exponent, another for each set bit, and some to prepare the modulus.
-		words, exponent := key.N.BitLen()/64+1, uint(key.E) //nolint:gosec // Parsing refuses a negative exponent.
+		words, exponent := key.N.BitLen()/64+1, uint(key.E)
 		return times(words*words*(bits.Len(exponent)+bits.OnesCount(exponent)+16), 3*time.Nanosecond)
 	case *ecdsa.PublicKey:
 		switch size := key.Params().BitSize; {

@@ -153,7 +153,7 @@ func subtreesOf(ca *node, extension *pkix.Extension) (t subtrees, ok bool) {
 	ok = s.ReadASN1(&s, asn1.SEQUENCE)
 	for tag, bases := range []*generalNames{&t.permitted, &t.excluded} {
 		var list, subtree cryptobyte.String
-		ok = ok && s.ReadOptionalASN1(&list, nil, asn1.Tag(tag).ContextSpecific().Constructed()) //nolint:gosec // It is 0 or 1.
+		ok = ok && s.ReadOptionalASN1(&list, nil, asn1.Tag(tag).ContextSpecific().Constructed())
 		for ok && !list.Empty() {
 			ok = list.ReadASN1(&subtree, asn1.SEQUENCE) && bases.read(&subtree)
 		}
