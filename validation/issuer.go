@@ -40,6 +40,8 @@ func specProblems(issuer v1alpha1.Issuer) field.ErrorList {
 		transport(path.Child("transport", "tls"), spec),
 		transaction(path.Child("transaction"), &spec.Transaction),
 		policy(path.Child("policy"), &spec.Policy, issuer.IssuerKind()),
+		inventory(path.Child("inventory"), spec.Inventory),
+		revocation(path.Child("revocation"), spec.Revocation),
 		rotationWindow(path.Child("rotation", "window"), spec.Rotation.Window),
 		credentialNamespaces(path.Child("credentialNamespaces"), issuer),
 	)

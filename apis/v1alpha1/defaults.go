@@ -43,6 +43,12 @@ func (s *IssuerSpec) Default() {
 	fill(&s.Transaction.MinimumPollInterval, "1s")
 	fill(&s.Transaction.MaximumPollInterval, "5m")
 	fill(&s.Policy.GrantedModifications, ModificationsReject)
+	if s.Inventory != nil {
+		fill(&s.Inventory.Retention, DefaultRetention)
+	}
+	if s.Revocation != nil {
+		fill(&s.Revocation.GracePeriod, "1h")
+	}
 	if window := s.Rotation.Window; window != nil {
 		fill(&window.From, new(int32(70)))
 		fill(&window.To, new(int32(90)))
@@ -53,6 +59,9 @@ func (s *IssuerSpec) Default() {
 // P10CRResponseCertReqID stays nil where either value is accepted.
 func (s *IssuerSpec) Effective() *IssuerSpec {
 	s = s.DeepCopy()
+	if s.Revocation != nil {
+		fill(&s.Inventory, &Inventory{})
+	}
 	s.Default()
 
 	// A YAML block scalar leaves a line end after a long URL.

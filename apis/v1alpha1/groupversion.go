@@ -1,5 +1,5 @@
-// Package v1alpha1 holds the cmp-issuer.io API: the two issuer kinds, the record of a
-// CMP transaction, and the effective value of each setting.
+// Package v1alpha1 holds the cmp-issuer.io API: the two issuer kinds, the records of a CMP
+// transaction and of a certificate, the request to revoke one, and the effective value of each setting.
 //
 // +kubebuilder:object:generate=true
 // +groupName=cmp-issuer.io
@@ -26,7 +26,9 @@ func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion,
 		&CMPIssuer{}, &CMPIssuerList{},
 		&CMPClusterIssuer{}, &CMPClusterIssuerList{},
-		&CMPTransaction{}, &CMPTransactionList{})
+		&CMPTransaction{}, &CMPTransactionList{},
+		&IssuedCertificate{}, &IssuedCertificateList{},
+		&CMPRevocation{}, &CMPRevocationList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }

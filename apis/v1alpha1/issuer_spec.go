@@ -36,6 +36,13 @@ type IssuerSpec struct {
 	// Policy says what may be requested, and which certificates to accept.
 	// +optional
 	Policy Policy `json:"policy,omitzero"`
+	// Inventory keeps an IssuedCertificate for every certificate that the CA returns. An empty
+	// block turns it on.
+	// +optional
+	Inventory *Inventory `json:"inventory,omitempty"`
+	// Revocation revokes certificates that are no longer used. It implies inventory.
+	// +optional
+	Revocation *AutomaticRevocation `json:"revocation,omitempty"`
 	// Rotation spreads the renewals of this issuer's Certificates over time.
 	// +optional
 	Rotation Rotation `json:"rotation,omitzero"`

@@ -16,13 +16,16 @@ import (
 type schema = apiextensionsv1.JSONSchemaProps
 
 func main() {
-	issuer, clusterIssuer, transaction := load("cmpissuers"), load("cmpclusterissuers"), load("cmptransactions")
+	issuer, clusterIssuer := load("cmpissuers"), load("cmpclusterissuers")
 	fmt.Print("<!-- Generated from apis/v1alpha1 by `make generate`. -->\n\n# API reference\n\n" +
 		"API version `cmp-issuer.io/v1alpha1`. `kubectl explain cmpissuer.spec --recursive` shows the same.\n")
 	fmt.Printf("\n## CMPIssuer and CMPClusterIssuer\n\n%s\n\n%s\n", oneLine(issuer.Description), oneLine(clusterIssuer.Description))
 	describe(issuer)
-	fmt.Printf("\n## CMPTransaction\n\n%s\n", oneLine(transaction.Description))
-	describe(transaction)
+	for _, name := range []string{"CMPTransaction", "IssuedCertificate", "CMPRevocation"} {
+		kind := load(strings.ToLower(name) + "s")
+		fmt.Printf("\n## %s\n\n%s\n", name, oneLine(kind.Description))
+		describe(kind)
+	}
 }
 
 func load(plural string) schema {
@@ -52,7 +55,9 @@ func rows(prefix string, object schema) {
 			kind += ", required"
 		}
 		fmt.Printf("| `%s%s` | %s | %s |\n", prefix, name, kind, oneLine(field.Description))
-		rows(prefix+name+".", field)
+		if _, isStatus := field.Properties["phase"]; !isStatus { // A CMPTransaction's is listed once.
+			rows(prefix+name+".", field)
+		}
 		if field.Items != nil && name != "conditions" { // Conditions are Kubernetes' own.
 			rows(prefix+name+"[].", *field.Items.Schema)
 		}

@@ -183,6 +183,17 @@ spec:
                 required:
                 - url
                 type: object
+              inventory:
+                description: |-
+                  Inventory keeps an IssuedCertificate for every certificate that the CA returns. An empty
+                  block turns it on.
+                properties:
+                  retention:
+                    description: 'Retention is how long a record is kept after its
+                      certificate expires. Default: 720h.'
+                    maxLength: 32
+                    type: string
+                type: object
               policy:
                 description: Policy says what may be requested, and which certificates
                   to accept.
@@ -610,6 +621,31 @@ spec:
                     type: integer
                 required:
                 - recipient
+                type: object
+              revocation:
+                description: Revocation revokes certificates that are no longer used.
+                  It implies inventory.
+                properties:
+                  gracePeriod:
+                    description: 'GracePeriod is how long a case must last before
+                      it is acted on. Default: 1h.'
+                    maxLength: 32
+                    type: string
+                  when:
+                    description: |-
+                      When lists the cases in which a certificate is revoked: Undelivered, if it was refused or its
+                      request went away; Replaced, if its Certificate has moved on to a later one; Deleted, if its
+                      Certificate and Secret, or its namespace, are gone.
+                    items:
+                      description: RevocationCase is a case in which a certificate
+                        is revoked automatically.
+                      enum:
+                      - Undelivered
+                      - Replaced
+                      - Deleted
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
                 type: object
               rotation:
                 description: Rotation spreads the renewals of this issuer's Certificates
