@@ -26,18 +26,19 @@ type CertStatus struct {
 }
 
 // NewCertStatus identifies a DER certificate by the hash that its signature algorithm implies
-// (RFC 9481 section 3.3), or else by SHA-512 and says so in HashAlg.
+// (RFC 9481 section 3.3), or else, as for ML-DSA, by SHA-256 and says so in HashAlg. That is the choice of
+// OpenSSL, whose server does not read HashAlg.
 func NewCertStatus(certificate []byte, id int64) CertStatus {
 	s := cryptobyte.String(certificate)
 	var identifier []byte
 	_ = s.ReadASN1(&s, asn1.SEQUENCE) && s.SkipASN1(asn1.SEQUENCE) && readElement(&s, &identifier, asn1.SEQUENCE)
-	if scheme, err := parseSignatureScheme(identifier); err == nil {
+	if scheme, err := parseSignatureScheme(identifier); err == nil && scheme.hash != 0 && !fipsForbids(scheme.hash) {
 		return CertStatus{ID: id, Hash: sum(scheme.hash, certificate)}
 	}
 	if algorithm, err := parseAlgorithm(identifier); err == nil && algorithm.oid.Equal(oidEd448) {
 		return CertStatus{ID: id, Hash: sha3.SumSHAKE256(certificate, 64)}
 	}
-	return CertStatus{ID: id, Hash: sum(crypto.SHA512, certificate), HashAlg: hashIdentifier(crypto.SHA512)}
+	return CertStatus{ID: id, Hash: sum(crypto.SHA256, certificate), HashAlg: hashIdentifier(crypto.SHA256)}
 }
 
 // Version is the lowest CMP version that can carry the confirmation.

@@ -59,7 +59,7 @@ func (p *MAC) KeepSalt() error { return p.keep(NewNonce()) }
 func (p *MAC) keep(salt []byte) (err error) {
 	if p.key, err = p.Suite.deriveKey(p.Secret, salt); err == nil {
 		p.salt = salt
-		p.identifier, err = p.Suite.identifier(salt)
+		p.identifier, err = p.Suite.Identifier(salt)
 	}
 	return err
 }
@@ -83,7 +83,7 @@ func (p *MAC) String() string { return p.Suite.String() }
 func (p *MAC) Identify(m *Message) (err error) {
 	m.Header.SenderKID = p.Reference
 	if m.Header.ProtectionAlg = p.identifier; p.identifier == nil {
-		m.Header.ProtectionAlg, err = p.Suite.identifier(NewNonce())
+		m.Header.ProtectionAlg, err = p.Suite.Identifier(NewNonce())
 	}
 	return err
 }
@@ -134,6 +134,9 @@ func (s MACSuite) deriveKey(secret, salt []byte) ([]byte, error) {
 	if s.Iterations < 1 {
 		return nil, malformed("iterationCount")
 	}
+	if err := s.checkFIPS(salt); err != nil {
+		return nil, err
+	}
 	if len(salt) > MaxSaltLength {
 		return nil, fmt.Errorf("the MAC's salt has %d bytes; the limit is %d", len(salt), MaxSaltLength)
 	}
@@ -167,7 +170,8 @@ func (s MACSuite) keyLength() int {
 	return s.HMAC.Size()
 }
 
-func (s MACSuite) identifier(salt []byte) ([]byte, error) {
+// Identifier is the DER of the suite's AlgorithmIdentifier.
+func (s MACSuite) Identifier(salt []byte) ([]byte, error) {
 	var b cryptobyte.Builder
 	b.AddASN1(asn1.SEQUENCE, func(b *cryptobyte.Builder) {
 		if s.PBMAC1 {

@@ -53,7 +53,7 @@ func TestMACKnownAnswers(t *testing.T) {
 		true:  "50c7f7f6c308c5e165fd6b0a1741b38a53705d0fc753276f1d3c4b497b7f2dec",
 	} {
 		suite := MACSuite{PBMAC1: pbmac1, Derivation: crypto.SHA256, HMAC: crypto.SHA256, Iterations: 1000}
-		if got := must((&MAC{Secret: []byte("secret")}).Protect(must(suite.identifier(salt)), []byte("abc"))); hex.EncodeToString(got) != want {
+		if got := must((&MAC{Secret: []byte("secret")}).Protect(must(suite.Identifier(salt)), []byte("abc"))); hex.EncodeToString(got) != want {
 			t.Errorf("%s: got %x", suite, got)
 		}
 	}
@@ -94,7 +94,7 @@ func TestMACWorkIsRefusedBeforehand(t *testing.T) {
 		"a salt hashed per block":   {suite: MACSuite{PBMAC1: true, Iterations: 1, KeyLength: 1 << 16}, salt: 1 << 20, want: "limit"},
 	} {
 		test.suite.Derivation, test.suite.HMAC = crypto.SHA256, crypto.SHA256
-		m := Message{Header: Header{ProtectionAlg: must(test.suite.identifier(make([]byte, test.salt)))}}
+		m := Message{Header: Header{ProtectionAlg: must(test.suite.Identifier(make([]byte, test.salt)))}}
 		if err := m.VerifyMAC([]byte("secret")); errors.Is(err, ErrMACMismatch) != (test.want == "") || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("%s: %v", name, err)
 		}
@@ -174,8 +174,8 @@ func TestSchemesAndCertHashes(t *testing.T) {
 		t.Errorf("Ed448: %+v", status)
 	}
 	confirm := CertConfirm{Statuses: []CertStatus{NewCertStatus(mlDSA, 0)}}
-	if status := confirm.Statuses[0]; !bytes.Equal(status.Hash, sum(crypto.SHA512, mlDSA)) ||
-		hex.EncodeToString(status.HashAlg) != "300b0609608648016503040203" || confirm.Version() != 3 {
+	if status := confirm.Statuses[0]; !bytes.Equal(status.Hash, sum(crypto.SHA256, mlDSA)) ||
+		hex.EncodeToString(status.HashAlg) != "300b0609608648016503040201" || confirm.Version() != 3 {
 		t.Errorf("ML-DSA: %+v", status)
 	}
 }

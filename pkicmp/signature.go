@@ -1,9 +1,11 @@
 package pkicmp
 
 import (
+	"cmp"
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/ed25519"
+	"crypto/mldsa"
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/x509"
@@ -19,6 +21,13 @@ var (
 	oidEd25519 = oid{1, 3, 101, 112}
 	oidRSAPSS  = oid{1, 2, 840, 113549, 1, 1, 10}
 	oidMGF1    = oid{1, 2, 840, 113549, 1, 1, 8}
+
+	// oidsMLDSA are from RFC 9881 section 2, by the name of the parameter set. Each names both keys and signatures.
+	oidsMLDSA = map[string]oid{
+		"ML-DSA-44": {2, 16, 840, 1, 101, 3, 4, 3, 17},
+		"ML-DSA-65": {2, 16, 840, 1, 101, 3, 4, 3, 18},
+		"ML-DSA-87": {2, 16, 840, 1, 101, 3, 4, 3, 19},
+	}
 )
 
 // ErrSignatureMismatch means that the data was changed, or signed with another key.
@@ -59,9 +68,22 @@ func (m *Message) VerifySignature(key crypto.PublicKey) error {
 }
 
 type signatureScheme struct {
-	key  x509.PublicKeyAlgorithm
+	key x509.PublicKeyAlgorithm
+	// hash is zero for ML-DSA, to which no RFC assigns one.
 	hash crypto.Hash
 	pss  *rsa.PSSOptions
+	// parameterSet is ML-DSA's.
+	parameterSet string
+}
+
+// MLDSAName returns the parameter set that an identifier names, such as "ML-DSA-65", or "".
+func MLDSAName(id encasn1.ObjectIdentifier) string {
+	for name, known := range oidsMLDSA {
+		if id.Equal(known) {
+			return name
+		}
+	}
+	return ""
 }
 
 func signatureAlgorithmFor(key crypto.PublicKey, digest crypto.Hash) ([]byte, error) {
@@ -85,8 +107,10 @@ func signatureAlgorithmFor(key crypto.PublicKey, digest crypto.Hash) ([]byte, er
 		addAlgorithm(&b, orDefault(hash).ecdsa, nil)
 	case ed25519.PublicKey:
 		addAlgorithm(&b, oidEd25519, nil)
+	case *mldsa.PublicKey:
+		addAlgorithm(&b, oidsMLDSA[key.Parameters().String()], nil)
 	default:
-		return nil, fmt.Errorf("cannot sign with a %T: use RSA, ECDSA or Ed25519", key)
+		return nil, fmt.Errorf("cannot sign with a %T: use RSA, ECDSA, Ed25519 or ML-DSA", key)
 	}
 	return b.Bytes()
 }
@@ -100,6 +124,8 @@ func parseSignatureScheme(identifier []byte) (signatureScheme, error) {
 		return signatureScheme{key: x509.Ed25519, hash: crypto.SHA512}, nil
 	case a.oid.Equal(oidRSAPSS):
 		return parsePSS(a.parameters)
+	case MLDSAName(a.oid) != "" && a.parameters.Empty():
+		return signatureScheme{key: x509.MLDSA, parameterSet: MLDSAName(a.oid)}, nil
 	}
 	for _, family := range hashFamilies {
 		if a.oid.Equal(family.rsa) {
@@ -133,10 +159,25 @@ func parsePSS(s cryptobyte.String) (signatureScheme, error) {
 	return signatureScheme{key: x509.RSA, hash: options.Hash, pss: options}, nil
 }
 
-func sign(key crypto.Signer, identifier, data []byte) ([]byte, error) {
+// usableScheme is the scheme that an identifier names, if this process may use it with the key.
+func usableScheme(identifier []byte, key crypto.PublicKey) (signatureScheme, error) {
 	scheme, err := parseSignatureScheme(identifier)
 	if err != nil {
+		return scheme, err
+	}
+	if key, ok := key.(*rsa.PublicKey); ok && key.N.BitLen() > MaxRSABits {
+		return scheme, fmt.Errorf("the RSA key has %d bits; the limit is %d", key.N.BitLen(), MaxRSABits)
+	}
+	return scheme, cmp.Or(scheme.checkFIPS(), CheckFIPSKey(key))
+}
+
+func sign(key crypto.Signer, identifier, data []byte) ([]byte, error) {
+	scheme, err := usableScheme(identifier, key.Public())
+	if err != nil {
 		return nil, err
+	}
+	if key, ok := key.(*mldsa.PrivateKey); ok {
+		return key.SignDeterministic(data, nil) // A repeated message must be the same bytes.
 	}
 	switch {
 	case scheme.key == x509.Ed25519:
@@ -149,16 +190,13 @@ func sign(key crypto.Signer, identifier, data []byte) ([]byte, error) {
 }
 
 func verifySignature(key crypto.PublicKey, identifier, data, signature []byte) error {
-	scheme, err := parseSignatureScheme(identifier)
+	scheme, err := usableScheme(identifier, key)
 	if err != nil {
 		return err
 	}
 	valid := false
 	switch key := key.(type) {
 	case *rsa.PublicKey:
-		if key.N.BitLen() > MaxRSABits {
-			return fmt.Errorf("the RSA key has %d bits; the limit is %d", key.N.BitLen(), MaxRSABits)
-		}
 		if scheme.pss != nil {
 			valid = rsa.VerifyPSS(key, scheme.hash, sum(scheme.hash, data), signature, scheme.pss) == nil
 		} else {
@@ -168,6 +206,8 @@ func verifySignature(key crypto.PublicKey, identifier, data, signature []byte) e
 		valid = scheme.key == x509.ECDSA && ecdsa.VerifyASN1(key, sum(scheme.hash, data), signature)
 	case ed25519.PublicKey:
 		valid = scheme.key == x509.Ed25519 && ed25519.Verify(key, data, signature)
+	case *mldsa.PublicKey:
+		valid = scheme.parameterSet == key.Parameters().String() && mldsa.Verify(key, data, signature, nil) == nil
 	}
 	if !valid {
 		return ErrSignatureMismatch

@@ -2,6 +2,7 @@ package validation
 
 import (
 	"cmp"
+	"crypto/fips140"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,6 +24,9 @@ var blockNames = map[v1alpha1.ProtectionType]string{
 
 func protection(path *field.Path, p *v1alpha1.Protection) field.ErrorList {
 	errs := oneBlock(path, p)
+	if block := blockWithSHA1(p); block != "" && fips140.Enforced() {
+		errs = append(errs, field.Forbidden(path.Child(block, "algorithm"), "SHA-1 is "+pkicmp.ErrFIPS.Error()+": use SHA-256, SHA-384 or SHA-512"))
+	}
 	if mac := p.PasswordBasedMac; mac != nil {
 		path := path.Child("passwordBasedMac")
 		errs = slices.Concat(errs,

@@ -41,12 +41,19 @@ func Warnings(issuer v1alpha1.Issuer) []string {
 }
 
 func sha1Warning(p *v1alpha1.Protection) []string {
-	const advice = ".algorithm: SHA-1 is deprecated: use SHA-256 if the CA accepts it"
-	if mac := p.PasswordBasedMac; mac != nil && (mac.Algorithm.OWF == v1alpha1.SHA1 || mac.Algorithm.MAC == v1alpha1.HMACSHA1) {
-		return []string{"spec.protection.passwordBasedMac" + advice}
-	}
-	if mac := p.PBMAC1; mac != nil && (mac.Algorithm.PRF == v1alpha1.HMACSHA1 || mac.Algorithm.MAC == v1alpha1.HMACSHA1) {
-		return []string{"spec.protection.pbmac1" + advice}
+	if block := blockWithSHA1(p); block != "" {
+		return []string{"spec.protection." + block + ".algorithm: SHA-1 is deprecated: use SHA-256 if the CA accepts it"}
 	}
 	return nil
+}
+
+// blockWithSHA1 names the block whose algorithm uses SHA-1, or returns "".
+func blockWithSHA1(p *v1alpha1.Protection) string {
+	if mac := p.PasswordBasedMac; mac != nil && (mac.Algorithm.OWF == v1alpha1.SHA1 || mac.Algorithm.MAC == v1alpha1.HMACSHA1) {
+		return blockNames[v1alpha1.ProtectionPasswordBasedMac]
+	}
+	if mac := p.PBMAC1; mac != nil && (mac.Algorithm.PRF == v1alpha1.HMACSHA1 || mac.Algorithm.MAC == v1alpha1.HMACSHA1) {
+		return blockNames[v1alpha1.ProtectionPBMAC1]
+	}
+	return ""
 }

@@ -15,7 +15,7 @@ import (
 
 const name = "app.example.com"
 
-var keyTypes = []testca.KeyType{testca.RSA, testca.ECDSA, testca.Ed25519}
+var keyTypes = []testca.KeyType{testca.RSA, testca.ECDSA, testca.Ed25519, testca.MLDSA44, testca.MLDSA65, testca.MLDSA87}
 
 // peers are a CA and two keys of one type: one that holds a certificate, and one that is to get one.
 type peers struct {

@@ -2,6 +2,7 @@ package testca
 
 import (
 	"cmp"
+	"crypto/fips140"
 	"fmt"
 	"io"
 	"net/http"
@@ -21,7 +22,13 @@ func (ca *CA) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+// handle exempts the CA from a FIPS 140-only mode that is meant for its client in the same process.
 func (ca *CA) handle(w http.ResponseWriter, r *http.Request, sleep func(time.Duration)) (responded bool) {
+	fips140.WithoutEnforcement(func() { responded = ca.respond(w, r, sleep) })
+	return responded
+}
+
+func (ca *CA) respond(w http.ResponseWriter, r *http.Request, sleep func(time.Duration)) (responded bool) {
 	x := &Exchange{HTTP: r, Behavior: ca.Behavior(), ca: ca, issuer: ca.Intermediate()}
 	if status := x.read(); status != http.StatusOK {
 		if !x.onKnownPath() {

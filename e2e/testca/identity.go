@@ -5,6 +5,7 @@ import (
 	"crypto/ecdsa"
 	"crypto/ed25519"
 	"crypto/elliptic"
+	"crypto/mldsa"
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/sha256"
@@ -27,9 +28,14 @@ const (
 	RSA
 	Ed25519
 	ECDSAP384
+	MLDSA44
+	MLDSA65
+	MLDSA87
 )
 
-func (k KeyType) String() string { return [...]string{"ECDSA", "RSA", "Ed25519", "ECDSAP384"}[k] }
+func (k KeyType) String() string {
+	return [...]string{"ECDSA", "RSA", "Ed25519", "ECDSAP384", "ML-DSA-44", "ML-DSA-65", "ML-DSA-87"}[k]
+}
 
 // Generate returns a fresh key.
 func (k KeyType) Generate() crypto.Signer {
@@ -42,6 +48,12 @@ func (k KeyType) Generate() crypto.Signer {
 		return ed25519.NewKeyFromSeed(seed)
 	case ECDSAP384:
 		return must(ecdsa.GenerateKey(elliptic.P384(), rand.Reader))
+	case MLDSA44:
+		return must(mldsa.GenerateKey(mldsa.MLDSA44()))
+	case MLDSA65:
+		return must(mldsa.GenerateKey(mldsa.MLDSA65()))
+	case MLDSA87:
+		return must(mldsa.GenerateKey(mldsa.MLDSA87()))
 	default:
 		return must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	}

@@ -1,6 +1,7 @@
 package testca
 
 import (
+	"bytes"
 	"crypto"
 	"crypto/x509"
 	"crypto/x509/pkix"
@@ -146,17 +147,34 @@ func isExtension(id asn1.ObjectIdentifier) func(pkix.Extension) bool {
 	return func(extension pkix.Extension) bool { return extension.Id.Equal(id) }
 }
 
-// certHash is worked out apart from pkicmp, whose result it checks.
-func certHash(certificate *x509.Certificate) []byte {
+// namedHashes are the values of hashAlg that a certConf may have.
+var namedHashes = map[string]crypto.Hash{
+	"2.16.840.1.101.3.4.2.1": crypto.SHA256, "2.16.840.1.101.3.4.2.2": crypto.SHA384, "2.16.840.1.101.3.4.2.3": crypto.SHA512,
+}
+
+// hashMatches applies RFC 9810 section 5.3.18 apart from pkicmp, whose result it checks.
+func hashMatches(status pkicmp.CertStatus, version int, certificate *x509.Certificate) bool {
 	hash := crypto.SHA256
 	switch certificate.SignatureAlgorithm {
 	case x509.SHA384WithRSA, x509.SHA384WithRSAPSS, x509.ECDSAWithSHA384:
 		hash = crypto.SHA384
 	case x509.SHA512WithRSA, x509.SHA512WithRSAPSS, x509.ECDSAWithSHA512, x509.PureEd25519:
 		hash = crypto.SHA512
+	case x509.MLDSA44, x509.MLDSA65, x509.MLDSA87:
+		hash = 0 // These imply none.
 	default:
+	}
+	if status.HashAlg != nil {
+		var algorithm pkix.AlgorithmIdentifier
+		if _, err := asn1.Unmarshal(status.HashAlg, &algorithm); err != nil || version != 3 {
+			return false
+		}
+		hash = namedHashes[algorithm.Algorithm.String()]
+	}
+	if hash == 0 {
+		return false
 	}
 	h := hash.New()
 	h.Write(certificate.Raw)
-	return h.Sum(nil)
+	return bytes.Equal(status.Hash, h.Sum(nil))
 }

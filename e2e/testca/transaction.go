@@ -267,7 +267,7 @@ func (x *Exchange) confirm(tx *transaction) (next step, refused *refusal) {
 		switch {
 		case len(statuses) > 1 || status.ID != tx.order.id:
 			return next, refuse(pkicmp.BadRequest, "wrong certReqId")
-		case !bytes.Equal(status.Hash, certHash(tx.issued.Certificate)):
+		case !hashMatches(status, x.Request.Header.Version, tx.issued.Certificate):
 			return next, refuse(pkicmp.BadCertID, "wrong certHash")
 		case status.StatusInfo == nil || status.StatusInfo.Status == pkicmp.Accepted:
 			state = Confirmed

@@ -2,6 +2,7 @@ package ca
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -99,7 +100,8 @@ func (v *verification) verifySigner() (transaction.Verification, error) {
 	case slices.ContainsFunc(offered, claimed):
 		return transaction.Unauthenticated, fmt.Errorf("its signature does not match the certificate of its sender %s", header.Sender.Quoted())
 	}
-	return transaction.Unauthorized, fmt.Errorf("it claims to be signed by %s, but %w", header.Sender.Quoted(), &trust.MissingIssuerError{Name: header.Sender})
+	cause := cmp.Or[error](trust.WhyUnusable(v.offered, header.Sender), &trust.MissingIssuerError{Name: header.Sender})
+	return transaction.Unauthorized, fmt.Errorf("it claims to be signed by %s, but %w", header.Sender.Quoted(), cause)
 }
 
 // likelySigners lists the certificates that the header points to, and then a few others of each list.

@@ -2,6 +2,7 @@ package keyfile
 
 import (
 	"crypto"
+	"crypto/fips140"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
@@ -18,7 +19,7 @@ var (
 	errEncrypted  = errors.New("the private key is encrypted; decrypt it with: openssl pkey -in encrypted.key -out tls.key")
 	errNoPassword = errors.New("it is encrypted; put its password in the same Secret, under the key that passwordKey names (password by default)")
 	errNoKey      = errors.New("it holds no private key; expected a -----BEGIN PRIVATE KEY----- block")
-	errKeyKind    = errors.New("it is not an RSA, ECDSA (NIST curve) or Ed25519 key in PKCS #1, SEC 1 or PKCS #8 form")
+	errKeyKind    = errors.New("it is not an RSA, ECDSA (NIST curve), Ed25519 or ML-DSA key in PKCS #1, SEC 1 or PKCS #8 form")
 	errKeySize    = fmt.Errorf("its RSA key has over %d bits, or is not the usual kind with two primes of equal size", pkicmp.MaxRSABits)
 
 	// ErrPassword is a password that does not open a file.
@@ -55,6 +56,8 @@ func DecryptedKey(data, password []byte) (crypto.Signer, error) {
 			return nil, err
 		}
 		return parseKey(der)
+	case fips140.Enforced():
+		return nil, notApproved("the traditional form of PEM encryption, which uses MD5,")
 	}
 	der, err := x509.DecryptPEMBlock(block, password) //nolint:staticcheck // The form is weak, but it is what the user has.
 	if errors.Is(err, x509.IncorrectPasswordError) || err == nil && !isOneSequence(der) {
@@ -80,6 +83,17 @@ func keyBlock(data []byte) (*pem.Block, error) {
 }
 
 func parseKey(der []byte) (crypto.Signer, error) {
+	key, err := parseAnyKey(der)
+	if err != nil {
+		return nil, err
+	}
+	return key, pkicmp.CheckFIPSKey(key.Public())
+}
+
+func parseAnyKey(der []byte) (crypto.Signer, error) {
+	if name, content := unwrapMLDSA(der); name != "" {
+		return parseMLDSA(name, content)
+	}
 	if key, err := x509.ParseECPrivateKey(der); err == nil {
 		return key, nil
 	}

@@ -5,6 +5,7 @@ import (
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/des" //nolint:gosec // Older files are encrypted with it. We only read them.
+	"crypto/fips140"
 	"crypto/pbkdf2"
 	"crypto/sha1" //nolint:gosec // The same.
 	"crypto/sha256"
@@ -17,6 +18,8 @@ import (
 	"slices"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/cmp-issuer/cmp-issuer/pkicmp"
 )
 
 // Keys are decrypted here, with the standard library, because the libraries for PKCS #8 and PKCS #12
@@ -30,6 +33,7 @@ const (
 
 	oidPBES2            = "1.2.840.113549.1.5.13"
 	oidPBKDF2           = "1.2.840.113549.1.5.12"
+	oidTripleDES        = "1.2.840.113549.3.7"
 	oidPKCS12TripleDES  = "1.2.840.113549.1.12.1.3"
 	reencryptionCommand = "openssl pkcs8 -topk8 -v2 aes-256-cbc, or openssl pkcs12 -export"
 )
@@ -53,7 +57,7 @@ var (
 		"2.16.840.1.101.3.4.1.2":  {16, aes.NewCipher},
 		"2.16.840.1.101.3.4.1.22": {24, aes.NewCipher},
 		"2.16.840.1.101.3.4.1.42": {32, aes.NewCipher},
-		"1.2.840.113549.3.7":      tripleDES,
+		oidTripleDES:              tripleDES,
 	}
 	pbkdf2Hashes = map[string]func() hash.Hash{
 		"":                    sha1.New,
@@ -94,7 +98,31 @@ func parseScheme(algorithm pkix.AlgorithmIdentifier, password []byte) (s scheme,
 	if s.Iterations > maxIterations || len(s.Salt) > maxSecretSize || len(password) > maxSecretSize {
 		return s, errIterations
 	}
-	return s, nil
+	return s, s.checkFIPS()
+}
+
+// checkFIPS refuses a scheme at which Go, or the PKCS #12 library, would panic.
+func (s scheme) checkFIPS() error {
+	prf, c := pbkdf2Hashes[s.PRF.Algorithm.String()], s.encryption.Algorithm.String()
+	switch {
+	case !fips140.Enforced():
+		return nil
+	case len(s.encryption.Algorithm) == 0:
+		return notApproved("encryption by the schemes of PKCS #12 or PBES1, such as 3DES or RC2 under SHA-1,")
+	case c == oidTripleDES:
+		return notApproved("3DES")
+	case prf == nil || pbes2Ciphers[c].create == nil:
+		return errEncryption
+	case prf().Size() == sha1.Size:
+		return notApproved("PBKDF2 with SHA-1")
+	case len(s.Salt) < pkicmp.MinFIPSSaltLength:
+		return notApproved(fmt.Sprintf("PBKDF2 with a salt of %d bytes", len(s.Salt)))
+	}
+	return nil
+}
+
+func notApproved(what string) error {
+	return fmt.Errorf("%s is %w; encrypt it again with OpenSSL 3.6 or later: %s", what, pkicmp.ErrFIPS, reencryptionCommand)
 }
 
 // decryptPKCS8 opens an EncryptedPrivateKeyInfo (RFC 5958 section 3).
@@ -144,7 +172,7 @@ func (c blockCipher) decryptCBC(key, iv, encrypted []byte) ([]byte, error) {
 }
 
 // What a key is derived for (RFC 7292 appendix B.3).
-const forKey, forIV, forMAC = 1, 2, 3
+const forKey, forIV = 1, 2
 
 // pkcs12Key is the derivation of RFC 7292 appendix B.2, with SHA-1.
 func (d derivation) pkcs12Key(password []byte, purpose byte, size int) []byte {

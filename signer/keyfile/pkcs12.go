@@ -2,8 +2,6 @@ package keyfile
 
 import (
 	"crypto"
-	"crypto/hmac"
-	"crypto/sha1" //nolint:gosec // For a MAC that protects nothing; see repack.
 	"crypto/x509"
 	"crypto/x509/pkix"
 	encasn1 "encoding/asn1"
@@ -29,7 +27,6 @@ var (
 	oidEncryptedData  = encasn1.ObjectIdentifier{1, 2, 840, 113549, 1, 7, 6}
 	oidKeyBag         = encasn1.ObjectIdentifier{1, 2, 840, 113549, 1, 12, 10, 1, 1}
 	oidShroudedKeyBag = encasn1.ObjectIdentifier{1, 2, 840, 113549, 1, 12, 10, 1, 2}
-	oidSHA1           = encasn1.ObjectIdentifier{1, 3, 14, 3, 2, 26}
 
 	// ErrPKCS12 is a PKCS #12 file where certificates or a key were expected.
 	ErrPKCS12 = errors.New("it is a PKCS #12 file; name it in pkcs12Key if it is the issuer's signing credential, or convert it with: " +
@@ -78,7 +75,11 @@ func openPKCS12(data, password []byte) (crypto.Signer, []*x509.Certificate, erro
 	if err != nil {
 		return nil, nil, err
 	}
-	_, first, rest, err := pkcs12.DecodeChain(file.repack(der), string(password))
+	repacked, err := file.repack(key)
+	if err != nil {
+		return nil, nil, err
+	}
+	_, first, rest, err := pkcs12.DecodeChain(repacked, string(password))
 	if errors.Is(err, pkcs12.ErrDecryption) {
 		return nil, nil, ErrPassword
 	}
@@ -184,16 +185,18 @@ func (f *pfx) readEncrypted(content cryptobyte.String) error {
 // repack writes the file as DER for the library. The key, already checked, comes first and in the
 // clear, so the library refuses any other that the encrypted part may hide before it works on it.
 // The file's own MAC does not fit the new bytes. Nothing is lost with it: whoever can change the file
-// can change the password beside it.
-func (f *pfx) repack(key []byte) []byte {
-	bags := element(asn1.SEQUENCE, typed(oidKeyBag, key), f.otherBags)
+// can change the password beside it. The library insists on one, so it gets the cheapest that FIPS 140 allows.
+func (f *pfx) repack(key crypto.Signer) ([]byte, error) {
+	suite, salt := pkicmp.MACSuite{PBMAC1: true, Derivation: crypto.SHA256, HMAC: crypto.SHA256, Iterations: 1}, make([]byte, pkicmp.MinFIPSSaltLength)
+	algorithm, algorithmErr := suite.Identifier(salt)
+	plainKey, keyErr := x509.MarshalPKCS8PrivateKey(key)
+	bags := element(asn1.SEQUENCE, typed(oidKeyBag, plainKey), f.otherBags)
 	safes := element(asn1.SEQUENCE, typed(oidData, element(asn1.OCTET_STRING, bags)), f.encrypted)
 
-	mac := hmac.New(sha1.New, derivation{Iterations: 1}.pkcs12Key(f.password, forMAC, sha1.Size))
-	mac.Write(safes)
-	digestInfo := element(asn1.SEQUENCE, element(asn1.SEQUENCE, oidElement(oidSHA1)), element(asn1.OCTET_STRING, mac.Sum(nil)))
+	mac, err := (&pkicmp.MAC{Secret: f.password}).Protect(algorithm, safes)
+	digestInfo := element(asn1.SEQUENCE, algorithm, element(asn1.OCTET_STRING, mac))
 	return element(asn1.SEQUENCE, element(asn1.INTEGER, []byte{3}), typed(oidData, element(asn1.OCTET_STRING, safes)),
-		element(asn1.SEQUENCE, digestInfo, element(asn1.OCTET_STRING)))
+		element(asn1.SEQUENCE, digestInfo, element(asn1.OCTET_STRING))), errors.Join(algorithmErr, keyErr, err)
 }
 
 // readTyped reads a ContentInfo or a SafeBag: a type, and a value of that type.

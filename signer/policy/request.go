@@ -97,6 +97,12 @@ func parseCSR(encoded []byte) (*CSR, error) {
 	if key, ok := request.PublicKey.(*rsa.PublicKey); len(request.Raw) > trust.MaxCertificateSize || ok && key.N.BitLen() > pkicmp.MaxRSABits {
 		return nil, fmt.Errorf("it is over %d bytes long, or its RSA key has over %d bits", trust.MaxCertificateSize, pkicmp.MaxRSABits)
 	}
+	if request.PublicKey == nil {
+		return nil, trust.UnsupportedKey(request.RawSubjectPublicKeyInfo)
+	}
+	if err := pkicmp.CheckFIPSRequest(request); err != nil {
+		return nil, err
+	}
 	if err := request.CheckSignature(); err != nil {
 		return nil, err
 	}

@@ -1,8 +1,11 @@
 package trust
 
 import (
+	"bytes"
+	"cmp"
 	"crypto/ecdsa"
 	"crypto/ed25519"
+	"crypto/mldsa"
 	"crypto/rsa"
 	"crypto/x509"
 	encasn1 "encoding/asn1"
@@ -24,12 +27,9 @@ const maxQuotedNameSize = 4 << 10
 
 // unsupportedKeys names the kinds of key that CAs have and Go does not verify with.
 var unsupportedKeys = map[string]string{
-	"1.2.840.113549.1.1.10":   "RSASSA-PSS",
-	"1.2.840.10040.4.1":       "DSA",
-	"1.3.101.113":             "Ed448",
-	"2.16.840.1.101.3.4.3.17": "ML-DSA-44",
-	"2.16.840.1.101.3.4.3.18": "ML-DSA-65",
-	"2.16.840.1.101.3.4.3.19": "ML-DSA-87",
+	"1.2.840.113549.1.1.10": "RSASSA-PSS",
+	"1.2.840.10040.4.1":     "DSA",
+	"1.3.101.113":           "Ed448",
 }
 
 // Parse returns those of the DER certificates that can be used, each once. Servers send surplus ones.
@@ -58,8 +58,22 @@ func ParseCertificate(der []byte) (*x509.Certificate, error) {
 	if outline.subject == nil {
 		return nil, fmt.Errorf("a certificate is damaged: %w", cause)
 	}
-	return nil, fmt.Errorf("the certificate of %s, issued by %s, cannot be used by Go programs such as cert-manager: %w",
-		quoted(outline.subject), quoted(outline.issuer), cause)
+	users := " by Go programs such as cert-manager"
+	if errors.Is(cause, pkicmp.ErrFIPS) {
+		users = ""
+	}
+	return nil, fmt.Errorf("the certificate of %s, issued by %s, cannot be used%s: %w", quoted(outline.subject), quoted(outline.issuer), users, cause)
+}
+
+// WhyUnusable says why [Parse] drops the first of the DER certificates that has this subject, or returns nil.
+func WhyUnusable(ders [][]byte, subject []byte) error {
+	for _, der := range ders {
+		if len(subject) > 0 && bytes.Equal(outlineOf(der).subject, subject) {
+			_, err := ParseCertificate(der)
+			return err
+		}
+	}
+	return nil
 }
 
 func parseUsable(der []byte) (*x509.Certificate, error) {
@@ -71,28 +85,32 @@ func parseUsable(der []byte) (*x509.Certificate, error) {
 		return nil, errors.New(plain(err))
 	}
 	switch key := certificate.PublicKey.(type) {
-	case *ecdsa.PublicKey, ed25519.PublicKey:
+	case *ecdsa.PublicKey, ed25519.PublicKey, *mldsa.PublicKey:
 		return certificate, nil
 	case *rsa.PublicKey:
 		if key.N.BitLen() > pkicmp.MaxRSABits {
 			return nil, fmt.Errorf("its RSA key has over %d bits", pkicmp.MaxRSABits)
 		}
+		if err := pkicmp.CheckFIPSKey(key); err != nil {
+			return nil, err
+		}
 		return certificate, nil
 	}
-	return nil, fmt.Errorf("its key is marked %s, and only plain RSA, ECDSA and Ed25519 keys are supported", keyAlgorithmOf(certificate))
+	return nil, UnsupportedKey(certificate.RawSubjectPublicKeyInfo)
 }
 
-func keyAlgorithmOf(certificate *x509.Certificate) string {
+// UnsupportedKey names the algorithm of a SubjectPublicKeyInfo that Go cannot verify with.
+func UnsupportedKey(s cryptobyte.String) error {
 	var id encasn1.ObjectIdentifier
-	s := cryptobyte.String(certificate.RawSubjectPublicKeyInfo)
 	var info, algorithm cryptobyte.String
 	if !s.ReadASN1(&info, asn1.SEQUENCE) || !info.ReadASN1(&algorithm, asn1.SEQUENCE) || !algorithm.ReadASN1ObjectIdentifier(&id) {
-		return "unknown"
+		return errors.New("its key is damaged")
 	}
-	if name, ok := unsupportedKeys[id.String()]; ok {
-		return name
+	if name := pkicmp.MLDSAName(id); name != "" {
+		return pkicmp.NotInFIPSModule(name)
 	}
-	return pkicmp.Plain(id.String(), 64)
+	return fmt.Errorf("its key is marked %s, and only plain RSA, ECDSA, Ed25519 and ML-DSA keys are supported",
+		cmp.Or(unsupportedKeys[id.String()], pkicmp.Plain(id.String(), 64)))
 }
 
 // outline is what can be read of a certificate without parsing it. Both names are nil if even that fails.
