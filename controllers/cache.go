@@ -2,7 +2,6 @@ package controllers
 
 import (
 	"context"
-	"strings"
 
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	certificatesv1 "k8s.io/api/certificates/v1"
@@ -28,7 +27,7 @@ func (o *Options) trim(object any) (any, error) {
 		if !(certificateRequests{}).isOpen(object) {
 			return &cmapi.CertificateRequest{ObjectMeta: nameOnly(object)}, nil
 		}
-		trimRequest(&object.ObjectMeta)
+		trimCertificateRequest(object)
 	case *certificatesv1.CertificateSigningRequest:
 		if !(signingRequests{&cluster{options: *o}}).isOpen(object) {
 			return &certificatesv1.CertificateSigningRequest{ObjectMeta: nameOnly(object)}, nil
@@ -42,18 +41,6 @@ func (o *Options) trim(object any) (any, error) {
 		caching.TrimIssuer(object)
 	}
 	return cache.TransformStripManagedFields()(object)
-}
-
-// trimRequest keeps the annotations that we read, no longer than any that can be right.
-func trimRequest(request *metav1.ObjectMeta) {
-	const longest = 300
-	kept := map[string]string{}
-	for _, name := range []string{cmapi.CertificateRequestRevisionAnnotationKey, cmapi.CertificateRequestPrivateKeyAnnotationKey, v1alpha1.CertProfileAnnotation, v1alpha1.CredentialsKey} {
-		if value, ok := request.Annotations[name]; ok {
-			kept[name] = strings.Clone(value[:min(len(value), longest)])
-		}
-	}
-	request.Annotations, request.Labels = kept, nil
 }
 
 func emptyNamespace() *metav1.PartialObjectMetadata {
@@ -89,13 +76,16 @@ func essentials(certificate *cmapi.Certificate) *cmapi.Certificate {
 		kept.Annotations = map[string]string{v1alpha1.CredentialsKey: name}
 	}
 	kept.Spec = cmapi.CertificateSpec{
-		IssuerRef: spec.IssuerRef, SecretName: spec.SecretName,
-		RenewBefore: spec.RenewBefore, RenewBeforePercentage: spec.RenewBeforePercentage, Renewal: spec.Renewal,
+		IssuerRef: clipReference(spec.IssuerRef), SecretName: clip(spec.SecretName),
+		RenewBefore: spec.RenewBefore, RenewBeforePercentage: spec.RenewBeforePercentage, Renewal: trimRenewal(spec.Renewal),
 	}
-	kept.Status = cmapi.CertificateStatus{Revision: status.Revision, NextPrivateKeySecretName: status.NextPrivateKeySecretName, NotAfter: status.NotAfter}
+	kept.Status = cmapi.CertificateStatus{Revision: status.Revision, NotAfter: status.NotAfter}
+	if name := status.NextPrivateKeySecretName; name != nil {
+		kept.Status.NextPrivateKeySecretName = new(clip(*name))
+	}
 	for _, condition := range status.Conditions {
 		if condition.Type == cmapi.CertificateConditionIssuing {
-			kept.Status.Conditions = []cmapi.CertificateCondition{{Type: condition.Type, Status: condition.Status, Reason: condition.Reason}}
+			kept.Status.Conditions = []cmapi.CertificateCondition{{Type: condition.Type, Status: condition.Status, Reason: clip(condition.Reason)}}
 		}
 	}
 	return kept

@@ -9,9 +9,9 @@ import (
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	cmmeta "github.com/cert-manager/cert-manager/pkg/apis/meta/v1"
 	"github.com/cert-manager/cert-manager/pkg/util/pki"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
@@ -106,7 +106,7 @@ func ownerReference(request client.Object, kind schema.GroupVersionKind) metav1.
 
 // addCertificate asks the API server only if the cache does not show the Certificate waiting for this request.
 func (c certificateRequests) addCertificate(ctx context.Context, namespace string, claim *workload.Claim) error {
-	if claim.Owner == nil {
+	if claim.Owner == nil || len(validation.IsDNS1123Subdomain(claim.Owner.Name)) > 0 {
 		return nil
 	}
 	key := client.ObjectKey{Namespace: namespace, Name: claim.Owner.Name}
@@ -114,13 +114,13 @@ func (c certificateRequests) addCertificate(ctx context.Context, namespace strin
 	if c.client.Get(ctx, key, claim.Certificate, client.UnsafeDisableDeepCopy) == nil && claim.Awaited() {
 		return nil
 	}
-	claim.Certificate = &cmapi.Certificate{}
-	err := c.live.Get(ctx, key, claim.Certificate)
-	if apierrors.IsNotFound(err) {
-		claim.Certificate = nil
-		return nil
+	defer c.budgets.Reading(namespace)()
+	current := &cmapi.Certificate{}
+	err := c.live.Get(ctx, key, current)
+	if claim.Certificate = nil; err == nil {
+		claim.Certificate = essentials(current)
 	}
-	return err
+	return client.IgnoreNotFound(err)
 }
 
 func (c certificateRequests) record(request *cmapi.CertificateRequest, outcome *signer.Outcome) bool {
@@ -157,4 +157,6 @@ func (certificateRequests) certificateOf(request *cmapi.CertificateRequest) []by
 	return request.Status.Certificate
 }
 
-func (certificateRequests) keepsMetadata() bool { return true }
+func (certificateRequests) isPartial(request *cmapi.CertificateRequest) bool {
+	return metav1.HasAnnotation(request.ObjectMeta, partialStatus)
+}

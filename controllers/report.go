@@ -81,7 +81,7 @@ func (r *requestReconciler[R]) write(ctx context.Context, object R, memory *memo
 	retriable := func(err error) bool { return apierrors.IsConflict(err) || signer.Transient(err) }
 	var lastErr error
 	err = retry.OnError(signer.WriteBackoff, retriable, func() error {
-		if lastErr != nil || outcome.Final() && !r.kind.keepsMetadata() {
+		if lastErr != nil || r.kind.isPartial(object) && r.kind.record(latest, outcome) {
 			// A failed write may have been applied all the same.
 			uncertain, fresh := lastErr != nil && signer.Transient(lastErr), r.kind.empty()
 			if err := r.live.Get(ctx, memory.key, fresh); err != nil {

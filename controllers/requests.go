@@ -41,8 +41,8 @@ type requestKind[R client.Object] interface {
 	shown(request R) *problem.Problem
 	// certificateOf is the PEM in the status.
 	certificateOf(request R) []byte
-	// keepsMetadata is false if an update of the status would also write the metadata that the cache has dropped.
-	keepsMetadata() bool
+	// isPartial reports whether an update of the cached request's status would erase what the cache has dropped.
+	isPartial(request R) bool
 }
 
 const (
@@ -201,7 +201,7 @@ func (r *requestReconciler[R]) takeTurn(ctx context.Context, object R, request *
 	}
 	t := &turn{cluster: r.cluster, memory: memory, yield: yield}
 	t.record = func(event problem.Event) { r.recordOnBoth(ctx, object, request, event) }
-	signing, end := r.beginTurn(ctx, t)
+	signing, end := r.beginTurn(r.budgets.WithHandshakes(ctx, memory.key.Namespace), t)
 	outcome, err := r.sign(signing, request, memory, t)
 	end()
 	if err != nil {

@@ -160,4 +160,5 @@ func (signingRequests) certificateOf(request *signingRequest) []byte {
 	return request.Status.Certificate
 }
 
-func (signingRequests) keepsMetadata() bool { return false }
+// isPartial is true because an update of a CSR's status also writes its metadata.
+func (signingRequests) isPartial(*signingRequest) bool { return true }

@@ -51,7 +51,7 @@ func (e *enrollment) Begin(ctx context.Context) (*v1alpha1.CMPTransaction, error
 	if err := o.admit(); err != nil {
 		return nil, err
 	}
-	plan, err := o.signer.Workload.Plan(ctx, o.issuer, o.request.Claim, o.csr, e.Now())
+	plan, err := o.signer.Workload.Plan(ctx, o.issuer, o.request.Claim, o.csr, o.turn, e.Now())
 	if err != nil {
 		return nil, err
 	}

@@ -16,6 +16,10 @@ const (
 	clusterGap = 10 * time.Second
 	// clusterSpacing is what each of those requests adds, so that together they cost ten turns a second at most.
 	clusterSpacing = 100 * time.Millisecond
+	// A request that has polled more than freePolls times adds pollSpacing to the wait of each such request
+	// of its namespace. Together they poll 50 times a second at most, whatever intervals their issuers set.
+	freePolls   = 3
+	pollSpacing = 20 * time.Millisecond
 )
 
 // backoff is one request's own wait.
@@ -23,13 +27,20 @@ type backoff struct {
 	fault    problem.Fault
 	failures int
 	until    time.Time
+	// polls counts the times that the CA has said to wait.
+	polls int
 }
 
 func (b *backoff) skip() { b.until = time.Time{} }
 
-func (b *backoff) reset(g *gate) {
+func (b *backoff) reset(g *gate, namespace string) {
 	if b.fault == problem.InCluster {
 		g.blockedInCluster--
+	}
+	if polling := g.scheduler.longPolling; b.polls > freePolls {
+		if polling[namespace]--; polling[namespace] == 0 {
+			delete(polling, namespace)
+		}
 	}
 	*b = backoff{}
 }
@@ -37,7 +48,7 @@ func (b *backoff) reset(g *gate) {
 // next sets the time of the next attempt. It stays zero if only a change to the issuer can help.
 func (b *backoff) next(g *gate, t *Ticket, cause *problem.Problem, now time.Time) {
 	if cause == nil || cause.Fault != b.fault {
-		b.reset(g)
+		b.reset(g, t.Namespace)
 		if cause == nil {
 			return
 		}
@@ -48,6 +59,9 @@ func (b *backoff) next(g *gate, t *Ticket, cause *problem.Problem, now time.Time
 	b.failures++
 	var gap time.Duration
 	switch b.until = cause.Until; {
+	case cause.Reason == problem.WaitingForCA:
+		b.spacePolls(g.scheduler.longPolling, t.Namespace, now)
+		return
 	case !b.until.IsZero(), b.fault == problem.InIssuer, b.fault == problem.NoFault:
 		return
 	case b.fault == problem.InCluster:
@@ -61,7 +75,16 @@ func (b *backoff) next(g *gate, t *Ticket, cause *problem.Problem, now time.Time
 	if t.queue != nil && t.queue.lane.neverPaused {
 		asked = min(asked, recoveryGap) // The CA may revoke what is not confirmed in time.
 	}
-	b.until = now.Add(max(spread(gap, t.id+uint64(b.failures)), asked)) //nolint:gosec // failures is positive.
+	b.until = now.Add(max(spread(gap, t.id+uint64(b.failures)), asked))
+}
+
+func (b *backoff) spacePolls(polling map[string]int, namespace string, now time.Time) {
+	if b.polls++; b.polls == freePolls+1 {
+		polling[namespace]++
+	}
+	if b.polls > freePolls {
+		b.until = later(b.until, now.Add(time.Duration(polling[namespace])*pollSpacing))
+	}
 }
 
 // longestGapAfter is long where each attempt is a failed login, or leaves a certificate at the CA.

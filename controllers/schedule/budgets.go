@@ -2,7 +2,12 @@ package schedule
 
 import (
 	"context"
+	"crypto/tls"
+	"net/http/httptrace"
 	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -15,17 +20,27 @@ const (
 	processResponseBytes   = 40 << 20
 )
 
+const (
+	// readsAtOnce bounds the objects that one namespace's requests have read past the cache. Each may be megabytes.
+	readsAtOnce = 4
+	// handshakesAtOnce bounds one namespace's TLS handshakes, whose work the server chooses. One that
+	// takes over longestHandshake stops counting, so that a stalled server holds up no other.
+	handshakesAtOnce = 8
+	longestHandshake = time.Second
+)
+
 // Budgets share memory and CPU among namespaces.
 type Budgets struct {
-	process          *semaphore.Weighted
-	bytes, verifying *fair.Semaphores
+	process                             *semaphore.Weighted
+	bytes, verifying, reads, handshakes *fair.Semaphores
 }
 
-// NewBudgets returns Budgets under which one namespace's signature checks get half of the cores at most.
+// NewBudgets returns Budgets under which one namespace's signatures and their checks get half of the cores at most.
 func NewBudgets() *Budgets {
 	return &Budgets{
 		process: semaphore.NewWeighted(processResponseBytes), bytes: fair.NewSemaphores(namespaceResponseBytes),
 		verifying: fair.NewSemaphores(int64(max(runtime.GOMAXPROCS(0)/2, 1))),
+		reads:     fair.NewSemaphores(readsAtOnce), handshakes: fair.NewSemaphores(handshakesAtOnce),
 	}
 }
 
@@ -49,4 +64,29 @@ func (b *Budgets) Reserve(ctx context.Context, namespace string, size int64) (re
 func (b *Budgets) Verifying(namespace string) (done func()) {
 	done, _ = b.verifying.Acquire(context.Background(), namespace, 1) // It fails only with its context.
 	return done
+}
+
+// Reading waits for the namespace's turn to read an object from the API server.
+func (b *Budgets) Reading(namespace string) (done func()) {
+	done, _ = b.reads.Acquire(context.Background(), namespace, 1)
+	return done
+}
+
+// WithHandshakes returns a context whose TLS handshakes wait for the namespace's turn.
+func (b *Budgets) WithHandshakes(ctx context.Context, namespace string) context.Context {
+	var latest atomic.Pointer[func()]
+	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		TLSHandshakeStart: func() {
+			if release, err := b.handshakes.Acquire(ctx, namespace, 1); err == nil {
+				release = sync.OnceFunc(release)
+				latest.Store(&release)
+				time.AfterFunc(longestHandshake, release)
+			}
+		},
+		TLSHandshakeDone: func(tls.ConnectionState, error) {
+			if release := latest.Load(); release != nil {
+				(*release)()
+			}
+		},
+	})
 }

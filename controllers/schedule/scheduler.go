@@ -26,11 +26,13 @@ type Scheduler struct {
 	mu      sync.Mutex
 	gates   map[types.NamespacedName]*gate
 	tickets uint64
+	// longPolling counts each namespace's requests that have used up their free polls.
+	longPolling map[string]int
 }
 
 // New returns a Scheduler on a clock.
 func New(now func() time.Time, afterFunc func(time.Duration, func())) *Scheduler {
-	return &Scheduler{now: now, afterFunc: afterFunc, gates: map[types.NamespacedName]*gate{}}
+	return &Scheduler{now: now, afterFunc: afterFunc, gates: map[types.NamespacedName]*gate{}, longPolling: map[string]int{}}
 }
 
 // Ticket is one request's standing with the Scheduler, for as long as it is open.
@@ -106,7 +108,7 @@ func (s *Scheduler) End(t *Ticket, outcome *signer.Outcome, waits bool) time.Dur
 	g, now := t.gate, s.now()
 	if t.version != outcome.Version {
 		t.version, t.tried = outcome.Version, false
-		t.backoff.reset(g)
+		t.backoff.reset(g, t.Namespace)
 	}
 	current := outcome.Version == g.version
 	if !waits {
@@ -156,7 +158,7 @@ func (s *Scheduler) leave(t *Ticket) {
 		return
 	}
 	g.withdraw(t)
-	t.backoff.reset(g)
+	t.backoff.reset(g, t.Namespace)
 	g.members.Remove(t.member)
 	*t = Ticket{Namespace: t.Namespace, Wake: t.Wake}
 	g.dispatch(nil)

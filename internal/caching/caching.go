@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// pageSize objects with 256 KiB of annotations each, the most that Kubernetes admits, take 25 MiB.
-	pageSize = 100
+	// pageSize objects of the most that etcd stores take 30 MiB, and several times that while they are decoded.
+	pageSize = 20
 	// maxStatusSize is well above what the controller writes, as JSON.
 	maxStatusSize = 16 << 10
 )

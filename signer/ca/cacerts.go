@@ -34,7 +34,9 @@ func (c *Conversation) askCACerts(ctx context.Context, state *transaction.State,
 		Header: c.header(pkicmp.NewNonce(), pkicmp.NewNonce()),
 		Body:   &pkicmp.General{Kind: pkicmp.TypeGenM, Items: []pkicmp.Info{pkicmp.CACertsInfo()}},
 	}
-	if _, err := question.Seal(protector); err != nil {
+	sealed := c.Meter.Verifying()
+	_, err = question.Seal(protector)
+	if sealed(); err != nil {
 		return false
 	}
 	response, failure, release := c.exchange(ctx, state, question)

@@ -116,6 +116,7 @@ func (c *Conversation) Compose(ctx context.Context, state *transaction.State) er
 	if err != nil {
 		return err
 	}
+	defer c.Meter.Verifying()() // One signature by the largest key takes most of a second.
 	if mac, ok := protector.(*pkicmp.MAC); ok && len(state.Salt) > 0 {
 		if protector, err = mac.WithSalt(state.Salt); err != nil {
 			return unprotectable(err)

@@ -115,7 +115,7 @@ func readKeyPair(from *source, keys *v1alpha1.SignatureProtection, lease *lease)
 
 	var certificates []*x509.Certificate
 	for _, entry := range slices.DeleteFunc(certificateEntries, func(entry string) bool { return entry == "" }) {
-		more, err := parseEntry(from, entry, keyfile.Certificates)
+		more, err := parseEntry(from, entry, lease.certificates)
 		if err != nil {
 			return nil, err
 		}

@@ -153,7 +153,7 @@ func dialAddress(u *url.URL) string {
 }
 
 func (g *reachGuard) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	var dialer net.Dialer
+	dialer := pkicmp.NewDialer()
 	if !slices.Contains(g.proxies, strings.ToLower(address)) {
 		dialer.Control = g.Control
 	}

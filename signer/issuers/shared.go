@@ -1,11 +1,13 @@
 package issuers
 
 import (
+	"crypto/x509"
 	"fmt"
 	"net/http"
 	"sync"
 
 	"github.com/cmp-issuer/cmp-issuer/signer/ca/trust"
+	"github.com/cmp-issuer/cmp-issuer/signer/keyfile"
 )
 
 // maxNamespaceContent bounds the distinct files that one namespace's CMPIssuers can have us keep parsed, in bytes.
@@ -53,6 +55,10 @@ func share[T any](l *lease, key digest, size int, parse func() (T, error)) (valu
 
 func (l *lease) bundle(data []byte) (*trust.Bundle, error) {
 	return share(l, digestOf([]byte("bundle"), data), len(data), func() (*trust.Bundle, error) { return trust.ParseBundle(data) })
+}
+
+func (l *lease) certificates(data []byte) ([]*x509.Certificate, error) {
+	return share(l, digestOf([]byte("certificates"), data), len(data), func() ([]*x509.Certificate, error) { return keyfile.Certificates(data) })
 }
 
 func (l *lease) hold(key digest, size int) (*sharedEntry, error) {

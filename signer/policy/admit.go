@@ -69,6 +69,8 @@ func (r *Rules) admitAuthority(request *Request) error {
 	case r.AllowsCA:
 	case request.IsCA:
 		return denied("the issuer does not allow CA certificates; remove isCA, or have policy.allowCA set to true")
+	case request.Usages.Key&(x509.KeyUsageCertSign|x509.KeyUsageCRLSign) != 0:
+		return denied("the usages cert sign and crl sign are a CA's; remove them, or have policy.allowCA set to true")
 	case slices.Contains(request.Usages.Extended, x509.ExtKeyUsageOCSPSigning):
 		return denied("the usage ocsp signing would let its holder vouch for any certificate of this CA; remove it, or have policy.allowCA set to true")
 	}

@@ -21,6 +21,9 @@ import (
 	"github.com/cmp-issuer/cmp-issuer/signer/problem"
 )
 
+// maxChainFile bounds a workload's tls.crt, which goes into every message of a KUR. cert-manager reads no more than 95,000 bytes by default.
+const maxChainFile = 96 << 10
+
 // Access is the way to workload Secrets.
 type Access struct {
 	// Reader reads from the API server, never from a cache.
@@ -125,6 +128,9 @@ func currentSigner(secret *corev1.Secret, certificate *cmapi.Certificate) (*pkic
 	}
 	if metav1.GetControllerOfNoCopy(secret) != nil && !refersTo(OwnerOf(secret), certificate) {
 		return nil, denied("Secret %s is controlled by something other than Certificate %s", secret.Name, certificate.Name)
+	}
+	if len(secret.Data[corev1.TLSCertKey]) > maxChainFile {
+		return nil, policy.RefuseKeyUpdate("%s in Secret %s is over %d bytes long, more than a message may carry", corev1.TLSCertKey, secret.Name, maxChainFile)
 	}
 	chain, err := keyfile.Certificates(secret.Data[corev1.TLSCertKey])
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 	"github.com/cmp-issuer/cmp-issuer/pkicmp"
+	"github.com/cmp-issuer/cmp-issuer/signer/ca"
 	"github.com/cmp-issuer/cmp-issuer/signer/issuers"
 	"github.com/cmp-issuer/cmp-issuer/signer/policy"
 	"github.com/cmp-issuer/cmp-issuer/signer/problem"
@@ -35,7 +36,7 @@ type Plan struct {
 }
 
 // Plan chooses the operation. The claim is nil for a Kubernetes CSR, whose key nobody gives us.
-func (a *Access) Plan(ctx context.Context, issuer *issuers.Issuer, claim *Claim, csr *policy.CSR, now time.Time) (Plan, error) {
+func (a *Access) Plan(ctx context.Context, issuer *issuers.Issuer, claim *Claim, csr *policy.CSR, meter ca.Meter, now time.Time) (Plan, error) {
 	protocol := &issuer.Spec.Protocol
 	initial := Plan{Operation: protocol.InitialEnrollment}
 	switch {
@@ -53,7 +54,7 @@ func (a *Access) Plan(ctx context.Context, issuer *issuers.Issuer, claim *Claim,
 	if err != nil {
 		return planWithoutKeys(protocol, claim, err)
 	}
-	choice, err := choose(ctx, a.Reader, issuer, claim.Certificate, csr.Names, now)
+	choice, err := choose(ctx, a.Reader, meter, issuer, claim.Certificate, csr.Names, now)
 	plan := Plan{Operation: choice.Operation}
 	if choice.Fallback != "" {
 		plan.Events = append(plan.Events, problem.Warning(problem.RenewalFallback, "Using %s, as renewalFallback allows: %s", choice.Operation, choice.Fallback))
@@ -101,11 +102,13 @@ func Forecast(ctx context.Context, reader client.Reader, issuer *issuers.Issuer,
 	if err != nil {
 		return Choice{}, problem.Failed(problem.InvalidRequest, "the Certificate's spec yields no CSR: %s", pkicmp.Plain(err.Error(), 300))
 	}
-	return choose(ctx, reader, issuer, certificate, policy.Identity{Subject: subject, AltNames: altNames}, now)
+	return choose(ctx, reader, ca.Unmetered{}, issuer, certificate, policy.Identity{Subject: subject, AltNames: altNames}, now)
 }
 
 // choose reads the current Secret only if renewal is by KUR. With a Problem, the Choice is what it blocks.
-func choose(ctx context.Context, reader client.Reader, issuer *issuers.Issuer, certificate *cmapi.Certificate, requested policy.Identity, now time.Time) (Choice, error) {
+func choose(
+	ctx context.Context, reader client.Reader, meter ca.Meter, issuer *issuers.Issuer, certificate *cmapi.Certificate, requested policy.Identity, now time.Time,
+) (Choice, error) {
 	protocol, revision := &issuer.Spec.Protocol, NextRevision(certificate)
 	if protocol.Renewal != v1alpha1.OperationKUR {
 		return Choice{Operation: OperationFor(protocol, revision)}, nil
@@ -115,6 +118,7 @@ func choose(ctx context.Context, reader client.Reader, issuer *issuers.Issuer, c
 		err = policy.RefuseKeyUpdate("Secret %s with the current certificate does not exist", certificate.Spec.SecretName)
 	}
 	if err == nil {
+		defer meter.Verifying()()
 		err = checkUpdatable(issuer, current, certificate, requested, now)
 	}
 	initial, refusal := Choice{Operation: protocol.InitialEnrollment}, problem.In(err)
