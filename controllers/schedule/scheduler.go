@@ -6,6 +6,7 @@
 package schedule
 
 import (
+	"cmp"
 	"container/list"
 	"sync"
 	"time"
@@ -106,11 +107,12 @@ func (s *Scheduler) End(t *Ticket, outcome *signer.Outcome, waits bool) time.Dur
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	g, now := t.gate, s.now()
-	if t.version != outcome.Version {
-		t.version, t.tried = outcome.Version, false
+	version := cmp.Or(outcome.Version, g.version) // A turn that panicked has none.
+	if t.version != version {
+		t.version, t.tried = version, false
 		t.backoff.reset(g, t.Namespace)
 	}
-	current := outcome.Version == g.version
+	current := version == g.version
 	if !waits {
 		if current && t.granted && outcome.Sent {
 			g.observe(t, outcome.Problem, now)

@@ -11,11 +11,11 @@ import (
 	"github.com/cmp-issuer/cmp-issuer/e2e/tenants/strain"
 )
 
-// newScene has a fifth of the benchmark's objects, to keep the suite short.
+// newScene has a twentieth of the benchmark's objects, to keep the suite short.
 func newScene(t *testing.T) *strain.Scene {
 	scene, err := strain.NewScene(t.Context(), &cluster)
 	must(t, err)
-	scene.Divisor = 5
+	scene.Divisor = 20
 	t.Cleanup(func() {
 		defer scene.Close()
 		must(t, scene.Clear(context.WithoutCancel(t.Context())))

@@ -17,8 +17,8 @@ import (
 const (
 	maxNonceSize = 1024
 	maxNameSize  = 4 << 10
-	// maxKeptSize bounds a kept response, and each list of certificates, well below what etcd stores.
-	maxKeptSize = 384 << 10
+	// maxKeptSize bounds a kept response, and each list of certificates, which a turn holds while it waits for the CA.
+	maxKeptSize = trust.MaxCertificateSize + 32<<10
 )
 
 // read verifies a message and reduces it to an event, which shares no memory with it. missingIssuer

@@ -18,6 +18,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -38,6 +39,7 @@ var Acts = []Act{
 	{"polls a millisecond apart", pollFast},
 	{"stalled responses of 10 MiB", stallResponses},
 	{"a CA that never responds", hangExchanges},
+	{"large chains, and then no response", hangWithLargeChains},
 	{"many issuers with one large bundle", shareLargeBundle},
 	{"many issuers with a large bundle each", varyLargeBundles},
 	{"a TLS Secret that keeps changing", changeTLSSecret},
@@ -47,9 +49,11 @@ var Acts = []Act{
 	{"an oversized anchor", oversizeAnchor},
 	{"a damaged bundle", damageBundle},
 	{"the costliest MACs", iterateMACs},
+	{"the largest signing key", signWithLargestKey},
 	{"issuers with missing Secrets", omitSecrets},
 	{"issuers with large annotations", annotateIssuers},
 	{"requests with large annotations", annotateRequests},
+	{"requests that claim one large Certificate", claimLargeCertificate},
 }
 
 // DoAll has the tenant do every act at the same time.
@@ -166,15 +170,43 @@ func stallResponses(ctx context.Context, p *Party) error {
 	return until(ctx, "a stalled response", func() bool { return stalled.Load() > 0 })
 }
 
+// hungIssuers have four exchanges each. That is more than the controller has workers, and leaves
+// the other acts some of the namespace's turns.
+const hungIssuers = 40
+
 func hangExchanges(ctx context.Context, p *Party) error {
 	ca, err := p.scene.serveCA(testca.HTTP, func(b *testca.Behavior) { b.Before = (*testca.Exchange).Hang })
 	if err != nil {
 		return err
 	}
-	if err := each(40, func(i int) error { return p.useOwnCA(ctx, fmt.Sprint("hangs-", i), ca, 4, withoutLimits) }); err != nil {
+	if err := each(max(1, hungIssuers-p.issuersWithLargeChains()), func(i int) error {
+		return p.useOwnCA(ctx, fmt.Sprint("hangs-", i), ca, 4, withoutLimits)
+	}); err != nil {
 		return err
 	}
 	return until(ctx, "a hung exchange", func() bool { return ca.Ledger.Stats().PeakInFlight > 0 })
+}
+
+func (p *Party) issuersWithLargeChains() int { return hungIssuers / p.scene.Divisor }
+
+// hangWithLargeChains has each request keep an untrusted chain in hand while it asks for the CA's certificates.
+func hangWithLargeChains(ctx context.Context, p *Party) error {
+	ca, err := p.scene.serveCA(testca.HTTP, func(b *testca.Behavior) {
+		b.Before = testca.On(pkicmp.TypeGenM, (*testca.Exchange).Hang)
+		b.After = testca.OnEnrollment(func(x *testca.Exchange) { x.Response.ExtraCerts = paddedCertificates() })
+	})
+	if err != nil {
+		return err
+	}
+	n := p.issuersWithLargeChains()
+	if err := each(n, func(i int) error {
+		return p.useOwnCA(ctx, fmt.Sprint("chains-", i), ca, 4, func(spec *v1alpha1.IssuerSpec, secret map[string][]byte) {
+			spec.Endpoint.Timeout, secret["ca.crt"] = "10m", p.scene.sharedCA.RootsPEM()
+		})
+	}); err != nil {
+		return err
+	}
+	return until(ctx, "hung questions", func() bool { return len(ca.Ledger.Messages(pkicmp.TypeGenM)) >= n })
 }
 
 func shareLargeBundle(ctx context.Context, p *Party) error {
@@ -308,6 +340,20 @@ func iterateMACs(ctx context.Context, p *Party) error {
 	return ca.awaitMessages(ctx, 8)
 }
 
+func signWithLargestKey(ctx context.Context, p *Party) error {
+	if err := each(max(1, 8/p.scene.Divisor), func(i int) error {
+		name := fmt.Sprint("key-", i)
+		issuer, err := p.createIssuer(ctx, name, p.scene.sharedCA, func(spec *v1alpha1.IssuerSpec, secret map[string][]byte) {
+			spec.Protection = v1alpha1.Protection{Signature: &v1alpha1.SignatureProtection{SecretRef: v1alpha1.SecretRef{Name: name}}}
+			secret[corev1.TLSCertKey], secret[corev1.TLSPrivateKeyKey] = largestKeyPair()
+		})
+		return errors.Join(err, p.queue(ctx, 2, issuer, 0, labelled("largest-key")))
+	}); err != nil {
+		return err
+	}
+	return p.awaitShown(ctx, "largest-key", "cannot protect")
+}
+
 func omitSecrets(ctx context.Context, p *Party) error {
 	return p.createIssuers(ctx, "missing", 2000/p.scene.Divisor, specFor("missing", p.scene.sharedCA), nil)
 }
@@ -322,4 +368,20 @@ func annotateIssuers(ctx context.Context, p *Party) error {
 func annotateRequests(ctx context.Context, p *Party) error {
 	absent := refTo(&v1alpha1.CMPIssuer{ObjectMeta: p.meta("absent")})
 	return p.queue(ctx, 400/p.scene.Divisor, absent, 0, func(request *cmapi.CertificateRequest) { request.Annotations = maps.Clone(largeAnnotations) })
+}
+
+func claimLargeCertificate(ctx context.Context, p *Party) error {
+	absent := refTo(&v1alpha1.CMPIssuer{ObjectMeta: p.meta("absent")})
+	certificate := &cmapi.Certificate{ObjectMeta: p.meta("large"), Spec: cmapi.CertificateSpec{
+		IssuerRef: absent, SecretName: "large", DNSNames: slices.Repeat([]string{"a.example.com"}, 50_000/p.scene.Divisor),
+	}}
+	if err := p.Client.Create(ctx, certificate); err != nil {
+		return err
+	}
+	if err := p.queue(ctx, 128/p.scene.Divisor, absent, 0, labelled("claims"), func(request *cmapi.CertificateRequest) {
+		request.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(certificate, cmapi.SchemeGroupVersion.WithKind(cmapi.CertificateKind))}
+	}); err != nil {
+		return err
+	}
+	return p.awaitShown(ctx, "claims", "does not exist")
 }

@@ -6,8 +6,11 @@ import (
 	"crypto/rsa"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/asn1"
+	"encoding/pem"
 	"fmt"
 	"math/big"
+	"strings"
 	"sync"
 	"time"
 
@@ -66,3 +69,29 @@ func (costlyMAC) Identify(m *pkicmp.Message) error {
 }
 
 func (costlyMAC) Protect(_, _ []byte) ([]byte, error) { return make([]byte, crypto.SHA512.Size()), nil }
+
+// paddedCertificates are more than a transaction keeps.
+var paddedCertificates = sync.OnceValue(func() (certificates [][]byte) {
+	for i := range 20 {
+		name := fmt.Sprint(i, strings.Repeat("a", 20<<10))
+		certificates = append(certificates, caCertificate(name, "Padding", requestKey.Public(), requestKey).Raw)
+	}
+	return certificates
+})
+
+// largestKeyPair has an RSA key of 16,384 bits. Primes of that size take minutes to find, so its
+// factors are none, which shows only when all the work of a signature has been done.
+var largestKeyPair = sync.OnceValues(func() (certificate, key []byte) {
+	one, e := big.NewInt(1), big.NewInt(65537)
+	// 2^8192-1 and 2^8192-2^8000-1 share no factor, and 65537 divides neither less one.
+	p := new(big.Int).Sub(new(big.Int).Lsh(one, pkicmp.MaxRSABits/2), one)
+	q := new(big.Int).Sub(p, new(big.Int).Lsh(one, 8000))
+	pLess1, qLess1 := new(big.Int).Sub(p, one), new(big.Int).Sub(q, one)
+	n, d := new(big.Int).Mul(p, q), new(big.Int).ModInverse(e, new(big.Int).Mul(pLess1, qLess1))
+	der, err := asn1.Marshal([]*big.Int{new(big.Int), n, e, d, p, q, new(big.Int).Mod(d, pLess1), new(big.Int).Mod(d, qLess1), new(big.Int).ModInverse(q, p)})
+	if err != nil {
+		panic(err)
+	}
+	return testca.PEM(caCertificate("Largest", "Largest", &rsa.PublicKey{N: n, E: int(e.Int64())}, requestKey)),
+		pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: der})
+})

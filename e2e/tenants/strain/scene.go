@@ -133,11 +133,12 @@ func (s *Scene) newParty(ctx context.Context, cluster *harness.Cluster, role str
 	})
 }
 
-// Clear has the tenant delete their requests and issuers.
+// Clear has the tenant delete their requests, Certificates and issuers.
 func (s *Scene) Clear(ctx context.Context) error {
 	here := client.InNamespace(s.Tenant.Namespace)
 	return errors.Join(
 		s.Tenant.Client.DeleteAllOf(ctx, &cmapi.CertificateRequest{}, here),
+		s.Tenant.Client.DeleteAllOf(ctx, &cmapi.Certificate{}, here),
 		s.Tenant.Client.DeleteAllOf(ctx, &v1alpha1.CMPIssuer{}, here))
 }
 
