@@ -7,6 +7,7 @@ import (
 	"math"
 	"os"
 	"os/exec"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -33,16 +34,18 @@ image: {tag: v1, digest: "sha256:0123456789abcdef0123456789abcdef0123456789abcde
 credentialNamespaces: [apps]
 credentialAccess: {namespaceSelector: {matchExpressions: [{key: tier, operator: NotIn, values: [system]}]}}
 kubelet: {servingIssuer: serving, clientIssuer: client}
-proxy: {httpsProxy: "http://proxy.example.com:3128", noProxy: .example.com}
+proxy: {httpsProxy: "http://proxy.example.com:3128", noProxy: .example.com, credentialsSecretName: proxy}
 controller:
   replicas: 2
   drainTimeoutSeconds: 100
   extraEnv: [{name: GOMEMLIMIT, value: 400MiB}]
+  extraVolumes: [{name: roots, configMap: {name: roots}}]
+  extraVolumeMounts: [{name: roots, mountPath: /etc/ssl/certs}]
   podLabels: {a: b}
   podAnnotations: {a: b}
   tolerations: [{operator: Exists}]
   priorityClassName: high
-webhook: {replicas: 2, hostNetwork: true, port: 10260, podDisruptionBudget: {maxUnavailable: 50%}}
+webhook: {replicas: 2, hostNetwork: true, port: 10260, configurationAnnotations: {admissions.enforcer/disabled: "true"}, podDisruptionBudget: {maxUnavailable: 50%}}
 metrics: {serviceMonitor: {enabled: true, labels: {release: prometheus}}}
 networkPolicy: {enabled: true, metricsFrom: [{namespaceSelector: {}}], egress: [{ports: [{port: 443}]}]}
 `
@@ -216,24 +219,49 @@ func TestControllerPod(t *testing.T) {
 			t.Errorf("%s is not in %v", arg, container.Args)
 		}
 	}
+	fromSecret := func(key string) *corev1.EnvVarSource {
+		return &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: "proxy"}, Key: key}}
+	}
 	if want := []corev1.EnvVar{
 		{Name: "HTTPS_PROXY", Value: "http://proxy.example.com:3128"},
+		{Name: "PROXY_USERNAME", ValueFrom: fromSecret("username")},
+		{Name: "PROXY_PASSWORD", ValueFrom: fromSecret("password")},
 		{Name: "NO_PROXY", Value: ".example.com,$(KUBERNETES_SERVICE_HOST)"},
 		{Name: "GOGC", Value: "75"},
+		{Name: "POD_NAME", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.name"}}},
 		{Name: "GOMEMLIMIT", Value: "400MiB"},
-	}; !slices.Equal(container.Env, want) {
+	}; !reflect.DeepEqual(container.Env, want) {
 		t.Errorf("the environment is %v", container.Env)
 	}
 	if *pod.TerminationGracePeriodSeconds != 115 || !strings.Contains(container.Image, ":v1@sha256:0123") ||
-		len(pod.ImagePullSecrets) != 1 || len(pod.Tolerations) != 1 || pod.PriorityClassName != "high" {
+		len(pod.ImagePullSecrets) != 1 || len(pod.Tolerations) != 1 || pod.PriorityClassName != "high" || len(pod.Volumes) != 1 || len(container.VolumeMounts) != 1 {
 		t.Errorf("values are missing from %+v", pod)
 	}
+}
 
-	if env := renderUsual(t, "").pod(t, "controller").Containers[0].Env; len(env) != 2 || env[1].ValueFrom.ResourceFieldRef.Resource != "limits.memory" {
-		t.Errorf("with a memory limit the environment is %v", env)
+func TestGOMEMLIMITIsBelowTheLimit(t *testing.T) {
+	for limit, want := range map[string]string{
+		"512Mi": "483183820", "1.5Gi": "1449551462", "1G": "900000000", "2000000000": "1800000000", "'1e9'": "900000000", "null": "",
+	} {
+		var got string
+		for _, variable := range renderUsual(t, "webhook: {resources: {limits: {memory: "+limit+"}}}").pod(t, "webhook").Containers[0].Env {
+			if variable.Name == "GOMEMLIMIT" {
+				got = variable.Value
+			}
+		}
+		if got != want {
+			t.Errorf("a limit of %s gives %q, want %q", limit, got, want)
+		}
 	}
-	if env := renderUsual(t, "controller: {resources: {limits: null}}").pod(t, "controller").Containers[0].Env; len(env) != 1 {
-		t.Errorf("with no memory limit the environment is %v", env)
+}
+
+func TestWebhookConfigurationsTakeAnnotations(t *testing.T) {
+	objects := renderUsual(t, everything)
+	for _, kind := range []string{"MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"} {
+		text := objects[kind+"/cmp-issuer-webhook"]
+		if !strings.Contains(text, `admissions.enforcer/disabled: "true"`) || !strings.Contains(text, "inject-ca-from-secret: cmp-issuer-system/cmp-issuer-webhook-ca") {
+			t.Errorf("an annotation is missing from %s", text)
+		}
 	}
 }
 
@@ -246,6 +274,8 @@ func TestMistakenValuesAreRefused(t *testing.T) {
 		"credentialAccess: {namespaceSelector: {tier: apps}}":        "namespaceSelector",
 		"namespacedIssuers: {blockedNetworks: [loopback]}":           "blockedNetworks",
 		"namespacedIssuers: {allowedHosts: ['https://ca']}":          "allowedHosts",
+		"proxy: {credentialsSecretName: a}":                          "no proxy to log in to",
+		"controller: {resources: {limits: {memory: 512MB}}}":         "like 512Mi",
 		"controller: {workers: 0}":                                   "workers",
 		"image: {digest: abc}":                                       "digest",
 		"webhook: {hostNetwork: true}":                               "set webhook.port",

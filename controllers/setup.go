@@ -36,6 +36,8 @@ type Options struct {
 	Reach issuers.Reach
 	// Transport, if set, stands in for the network.
 	Transport http.RoundTripper
+	// Leading, if set, reports whether this replica may send to CAs.
+	Leading func() bool
 	// Metrics is where the metrics are registered.
 	Metrics prometheus.Registerer
 }
@@ -93,7 +95,7 @@ func Setup(ctx context.Context, host Host, options Options) error {
 		Reader: shared.live, Writer: shared.client, Now: time.Now,
 		Workload: workload.Access{Reader: shared.live, CertManagerUser: serviceaccount.MakeUsername(options.CertManagerNamespace, options.CertManagerServiceAccount)},
 		Issuers: issuers.NewRegistry(issuers.Options{
-			Reader: shared.live, Now: time.Now, Namespace: options.Namespace, Reach: options.Reach, Transport: options.Transport,
+			Reader: shared.live, Now: time.Now, Namespace: options.Namespace, Reach: options.Reach, Transport: options.Transport, Leading: options.Leading,
 			KubeletServingIssuer: options.KubeletServingIssuer, KubeletClientIssuer: options.KubeletClientIssuer,
 			OnReachability: refreshSoon,
 			OnVersion: func(issuer client.ObjectKey, version issuers.Version) {

@@ -7,6 +7,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/cmp-issuer/cmp-issuer/internal/lease"
 	"github.com/cmp-issuer/cmp-issuer/signer"
 	"github.com/cmp-issuer/cmp-issuer/signer/issuers"
 	"github.com/cmp-issuer/cmp-issuer/signer/problem"
@@ -26,10 +27,10 @@ type turn struct {
 	yield  func()
 	record func(problem.Event)
 
-	// denied is true if the scheduler has queued the request.
-	denied    bool
-	abandoned atomic.Bool
-	cancel    context.CancelFunc
+	// denied is true if the scheduler has queued the request, and allowed once it has let it through.
+	denied, allowed bool
+	abandoned       atomic.Bool
+	cancel          context.CancelFunc
 }
 
 // beginTurn makes the turn one that a deletion can reach. Call end when it is over.
@@ -67,8 +68,12 @@ func (t *turn) Abandoned() bool { return t.abandoned.Load() }
 func (t *turn) Record(event problem.Event) { t.record(event) }
 
 func (t *turn) Allow(lane signer.Lane) *problem.Problem {
+	if leading := t.options.Leading; !t.allowed && leading != nil && !leading() {
+		// Nothing would be sent, so no transaction may say that it was.
+		return &problem.Problem{Reason: problem.Queued, Quiet: true, Until: time.Now().Add(lease.RetryPeriod)}
+	}
 	denial := t.scheduler.Allow(&t.memory.ticket, lane)
-	t.denied = denial != nil
+	t.denied, t.allowed = denial != nil, denial == nil
 	return denial
 }
 

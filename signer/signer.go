@@ -153,10 +153,11 @@ func (s *Signer) Sign(ctx context.Context, request *Request, session *Session, t
 
 // Outcome describes a turn's result. The caller adds a certificate that is to be delivered.
 func (m *Machine) Outcome(result Result, version issuers.Version) Outcome {
-	outcome := Outcome{Version: version, Sent: result.Sent, Deadline: result.Deadline, Operation: m.operation, TransactionID: hex.EncodeToString(m.id)}
+	outcome := Outcome{Version: version, Sent: result.Sent, Operation: m.operation, TransactionID: hex.EncodeToString(m.id)}
 	switch action := result.Action.(type) {
 	case transaction.Wait:
-		outcome.Problem = action.Problem
+		// Only a wait has a deadline: an outcome that could not be written must not sleep until then.
+		outcome.Problem, outcome.Deadline = action.Problem, result.Deadline
 	case transaction.Fail:
 		outcome.Problem = action.Problem
 	}

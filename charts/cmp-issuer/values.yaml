@@ -67,6 +67,8 @@ proxy:
   httpProxy: ""
   httpsProxy: ""
   noProxy: ""
+  # A Secret in the release's namespace, with the proxy's username and password under those keys.
+  credentialsSecretName: ""
 
 controller:
   # One replica works at a time; the others stand by.
@@ -75,7 +77,7 @@ controller:
   workers: 128
   # How long a stopping pod may take to finish its exchanges with CAs.
   drainTimeoutSeconds: 60
-  # GOMEMLIMIT follows the memory limit.
+  # GOMEMLIMIT is set to 90% of the memory limit.
   resources:
     requests:
       cpu: 50m
@@ -98,6 +100,9 @@ controller:
   extraArgs: []
   # Further environment variables, as in a container's env.
   extraEnv: []
+  # Further volumes, and where the container mounts them, as in a pod's spec.
+  extraVolumes: []
+  extraVolumeMounts: []
   # Scheduling, as in a pod's spec.
   nodeSelector:
     kubernetes.io/os: linux
@@ -114,7 +119,7 @@ controller:
 webhook:
   # Every replica serves requests. While none does, issuers cannot be created or changed.
   replicas: 1
-  # GKE's private clusters let the API server reach this port by default.
+  # GKE's private clusters let the API server reach this port by default. On Fargate choose another.
   port: 10250
   # How long the API server waits for a verdict on an issuer.
   timeoutSeconds: 10
@@ -122,7 +127,9 @@ webhook:
   certificateTimeoutSeconds: 3
   # For an API server that cannot reach pods. Choose free ports: the kubelet has 10250.
   hostNetwork: false
-  # GOMEMLIMIT follows the memory limit.
+  # Annotations for both webhook configurations. On AKS: {admissions.enforcer/disabled: "true"}.
+  configurationAnnotations: {}
+  # GOMEMLIMIT is set to 90% of the memory limit.
   resources:
     requests:
       cpu: 10m
@@ -145,6 +152,9 @@ webhook:
   extraArgs: []
   # Further environment variables, as in a container's env.
   extraEnv: []
+  # Further volumes, and where the container mounts them, as in a pod's spec.
+  extraVolumes: []
+  extraVolumeMounts: []
   # Scheduling, as in a pod's spec.
   nodeSelector:
     kubernetes.io/os: linux

@@ -25,7 +25,8 @@ func controllerCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, _ []string) error {
 			reach, err := issuers.ParseReach(blockedNetworks, allowedHosts)
 			options.Namespace, options.Reach, options.Metrics = common.Namespace, reach, metrics.Registry
-			if err := errors.Join(err, options.Validate()); err != nil {
+			options.Leading = common.leading
+			if err := errors.Join(err, options.Validate(), addProxyCredentials()); err != nil {
 				return err
 			}
 			manager, err := common.newManager(ctrl.Options{Cache: options.Cache(), GracefulShutdownTimeout: &drainTimeout, PprofBindAddress: pprofAddress})

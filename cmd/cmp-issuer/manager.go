@@ -11,23 +11,26 @@ import (
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
-	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
-	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
+	"github.com/cmp-issuer/cmp-issuer/internal/lease"
 )
 
 // commonOptions are the flags that both processes take.
 type commonOptions struct {
-	Namespace, HealthAddress, MetricsAddress string
-	LeaderElect                              bool
-	LeaderElectionID                         string
+	Namespace, HealthAddress string
+	LeaderElect              bool
+	LeaderElectionID         string
+	metrics                  metricsOptions
+
+	// lock is set by newManager, if there is an election.
+	lock *lease.Lock
 }
 
 func (o *commonOptions) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.Namespace, "namespace", "cmp-issuer-system", "the namespace where cmp-issuer is installed")
 	flags.StringVar(&o.HealthAddress, "health-address", ":8081", "host:port for /healthz and /readyz")
-	flags.StringVar(&o.MetricsAddress, "metrics-address", ":8443", "host:port for /metrics, over HTTPS with authentication; 0 turns it off")
+	o.metrics.addFlags(flags)
 	flags.BoolVar(&o.LeaderElect, "leader-elect", false, "reconcile only while holding a Lease, as more than one replica requires")
 	flags.StringVar(&o.LeaderElectionID, "leader-election-id", "", "the name of that Lease, in --namespace")
 }
@@ -47,19 +50,23 @@ func (o *commonOptions) newManager(options ctrl.Options) (ctrl.Manager, error) {
 		return nil, err
 	}
 	options.HealthProbeBindAddress = o.HealthAddress
-	options.Metrics = metricsserver.Options{
-		BindAddress:    o.MetricsAddress,
-		SecureServing:  true,
-		FilterProvider: filters.WithAuthenticationAndAuthorization,
+	metrics, runnables := o.metrics.server(config, o.Namespace)
+	options.Metrics = metrics
+	if o.LeaderElect {
+		if err := o.elect(config, &options); err != nil {
+			return nil, err
+		}
+		runnables = append(runnables, o.lock)
 	}
-	options.LeaderElection = o.LeaderElect
-	options.LeaderElectionID = o.LeaderElectionID
-	options.LeaderElectionNamespace = o.Namespace
-	options.LeaderElectionReleaseOnCancel = true
 
 	manager, err := ctrl.NewManager(config, options)
 	if err != nil {
 		return nil, err
+	}
+	for _, runnable := range runnables {
+		if err := manager.Add(runnable); err != nil {
+			return nil, err
+		}
 	}
 	ctrl.Log.Info("Starting", "version", version)
 	return manager, errors.Join(

@@ -55,3 +55,6 @@ func (s *Sandbox) NewProxy(middleware func(next http.Handler) http.Handler) (*Pr
 
 // Close stops the proxy and breaks its open watches.
 func (p *Proxy) Close() { _ = p.server.Config.Close() }
+
+// BreakConnections breaks the open watches and requests, and goes on serving.
+func (p *Proxy) BreakConnections() { p.server.CloseClientConnections() }

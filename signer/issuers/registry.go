@@ -41,6 +41,8 @@ type Options struct {
 	Reach Reach
 	// Transport, if set, stands in for the network.
 	Transport http.RoundTripper
+	// Leading, if set, is asked before each HTTP request. While it is false, none is sent.
+	Leading func() bool
 
 	// OnVersion, if set, is called with each new version of an issuer, in order.
 	OnVersion func(issuer client.ObjectKey, version Version)

@@ -59,5 +59,5 @@ func (r *Registry) transport(issuer v1alpha1.Issuer, spec *v1alpha1.IssuerSpec, 
 		}
 		return transport, nil
 	})
-	return transport, certificate, err
+	return fence{next: transport, leading: r.Leading}, certificate, err
 }

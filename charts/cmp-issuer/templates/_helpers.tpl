@@ -13,6 +13,15 @@ hold dots, start with a digit, and be 53 characters long.
 {{- regexReplaceAll "^([0-9])" $full "cmp-${1}" | trunc 45 | trimAll "-" }}
 {{- end }}
 
+{{- define "cmp-issuer.image" -}}
+{{- .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}{{ with .Values.image.digest }}@{{ . }}{{ end }}
+{{- end }}
+
+{{/* The name in the certificate of /metrics. */}}
+{{- define "cmp-issuer.metricsName" -}}
+{{- include "cmp-issuer.fullname" . }}-metrics.{{ .Release.Namespace }}.svc
+{{- end }}
+
 {{- define "cmp-issuer.labels" -}}
 {{- $labels := dict
   "app.kubernetes.io/name" (include "cmp-issuer.name" .)

@@ -7,7 +7,6 @@ Takes a dict of root, component, args, env and gracePeriod.
 {{- $values := get $root.Values .component }}
 {{- $name := printf "%s-%s" (include "cmp-issuer.fullname" $root) .component }}
 {{- $selector := set (include "cmp-issuer.selectorLabels" $root | fromYaml) "app.kubernetes.io/component" .component }}
-{{- $image := $root.Values.image }}
 {{- $metrics := $root.Values.metrics -}}
 apiVersion: v1
 kind: ServiceAccount
@@ -52,6 +51,7 @@ spec:
       terminationGracePeriodSeconds: {{ .gracePeriod }}
       {{- $pod := pick $values "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" "priorityClassName" "dnsPolicy" "dnsConfig" "hostAliases" "hostNetwork" }}
       {{- $_ := set $pod "imagePullSecrets" $root.Values.imagePullSecrets }}
+      {{- $_ = set $pod "volumes" $values.extraVolumes }}
       {{- $_ = set $pod "securityContext" $root.Values.podSecurityContext }}
       {{- $spread := dict "maxSkew" 1 "topologyKey" "kubernetes.io/hostname" "whenUnsatisfiable" "ScheduleAnyway" "labelSelector" (dict "matchLabels" $selector) }}
       {{- $_ = set $pod "topologySpreadConstraints" ($values.topologySpreadConstraints | default (list $spread)) }}
@@ -62,21 +62,24 @@ spec:
       {{- end }}
       containers:
         - name: {{ .component }}
-          image: "{{ $image.repository }}:{{ $image.tag | default $root.Chart.AppVersion }}{{ with $image.digest }}@{{ . }}{{ end }}"
-          imagePullPolicy: {{ $image.pullPolicy }}
+          image: {{ include "cmp-issuer.image" $root | quote }}
+          imagePullPolicy: {{ $root.Values.image.pullPolicy }}
           args:
             - {{ .component }}
             - --namespace={{ $root.Release.Namespace }}
             - --log-level={{ $root.Values.logLevel }}
             - --health-address=:{{ $root.Values.healthPort }}
             - --metrics-address={{ if $metrics.enabled }}:{{ $metrics.port }}{{ else }}0{{ end }}
+            {{- if $metrics.enabled }}
+            - --metrics-ca-secret={{ include "cmp-issuer.fullname" $root }}-metrics-ca
+            - --metrics-dns-name={{ include "cmp-issuer.metricsName" $root }}
+            {{- end }}
             - --leader-elect
             - --leader-election-id={{ $name }}
             {{- concat .args $values.extraArgs | toYaml | nindent 12 }}
-          {{- $env := .env }}
-          {{- if dig "limits" "memory" "" ($values.resources | default dict) }}
-          {{- $limit := dict "resourceFieldRef" (dict "resource" "limits.memory" "divisor" "1") }}
-          {{- $env = append $env (dict "name" "GOMEMLIMIT" "valueFrom" $limit) }}
+          {{- $env := append .env (dict "name" "POD_NAME" "valueFrom" (dict "fieldRef" (dict "fieldPath" "metadata.name"))) }}
+          {{- with dig "limits" "memory" "" ($values.resources | default dict) }}
+          {{- $env = append $env (dict "name" "GOMEMLIMIT" "value" (include "cmp-issuer.goMemoryLimit" .)) }}
           {{- end }}
           {{- /* Server-side apply refuses a name that appears twice, so extraEnv replaces ours. */}}
           {{- $merged := list }}
@@ -105,6 +108,10 @@ spec:
             periodSeconds: 10
             timeoutSeconds: 5
             failureThreshold: 6
+          {{- with $values.extraVolumeMounts }}
+          volumeMounts:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
           {{- with $values.resources }}
           resources:
             {{- toYaml . | nindent 12 }}
@@ -126,4 +133,13 @@ spec:
     matchLabels:
       {{- toYaml $selector | nindent 6 }}
 {{- end }}
+{{- end }}
+
+{{/* Nine tenths of a memory limit, in bytes. The kernel also counts memory that Go does not manage. */}}
+{{- define "cmp-issuer.goMemoryLimit" -}}
+{{- $units := dict "" 1 "m" 1e-3 "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "Ki" 0x400 "Mi" 0x100000 "Gi" 0x40000000 "Ti" 0x10000000000 }}
+{{- $unit := regexFind "[A-Za-z]*$" (toString .) }}
+{{- $bytes := mulf (toString . | trimSuffix $unit) (get $units $unit | default 0) 0.9 | int64 }}
+{{- if le $bytes 0 }}{{ fail (printf "resources.limits.memory: %v is not an amount of memory; write it like 512Mi or 1Gi" .) }}{{ end }}
+{{- $bytes }}
 {{- end }}

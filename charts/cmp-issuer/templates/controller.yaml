@@ -21,6 +21,14 @@
 {{- with .Values.proxy }}
 {{- with .httpProxy }}{{ $env = append $env (dict "name" "HTTP_PROXY" "value" .) }}{{ end }}
 {{- with .httpsProxy }}{{ $env = append $env (dict "name" "HTTPS_PROXY" "value" .) }}{{ end }}
+{{- if and .credentialsSecretName (not $env) }}
+{{- fail "proxy.credentialsSecretName has no proxy to log in to: set proxy.httpsProxy or proxy.httpProxy as well" }}
+{{- end }}
+{{- with $secret := .credentialsSecretName }}
+{{- range list "username" "password" }}
+{{- $env = append $env (dict "name" (printf "PROXY_%s" (upper .)) "valueFrom" (dict "secretKeyRef" (dict "name" $secret "key" .))) }}
+{{- end }}
+{{- end }}
 {{- if $env }}
 {{- $env = append $env (dict "name" "NO_PROXY" "value" (list .noProxy "$(KUBERNETES_SERVICE_HOST)" | compact | join ",")) }}
 {{- end }}

@@ -64,8 +64,9 @@ spec:
       scrapeTimeout: {{ $monitor.scrapeTimeout }}
       authorization:
         credentials: {name: {{ $fullname }}-metrics-reader, key: token}
-      # Each pod signs its own certificate, which is why this token is good for nothing but metrics.
       tlsConfig:
-        insecureSkipVerify: true
+        serverName: {{ include "cmp-issuer.metricsName" . }}
+        ca:
+          secret: {name: {{ $fullname }}-metrics-ca, key: ca.crt}
 {{- end }}
 {{- end }}

@@ -10,7 +10,8 @@ kind: {{ $kind }}
 metadata:
   {{- include "cmp-issuer.clusterMetadata" (list $ "webhook") | nindent 2 }}
   annotations:
-    cert-manager.io/inject-ca-from-secret: {{ $.Release.Namespace }}/{{ $fullname }}-webhook-ca
+    {{- $injection := dict "cert-manager.io/inject-ca-from-secret" (printf "%s/%s-webhook-ca" $.Release.Namespace $fullname) }}
+    {{- merge $injection ($.Values.webhook.configurationAnnotations | default dict) | toYaml | nindent 4 }}
 webhooks:
   {{- range (include "cmp-issuer.generated" (list $ "webhook/manifests.yaml" $kind) | fromYaml).webhooks }}
   {{- $certificates := eq .name "certificates.cmp-issuer.io" }}
