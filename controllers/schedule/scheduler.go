@@ -121,6 +121,10 @@ func (s *Scheduler) End(t *Ticket, outcome *signer.Outcome, waits bool) time.Dur
 		t.backoff.next(g, t, outcome.Problem, now)
 		g.dispatch(nil)
 	}
+	if outcome.Final() {
+		t.backoff.skip() // If the outcome cannot be written, nothing may delay the next try.
+		return 0
+	}
 	if !current {
 		t.backoff.skip() // The change has woken it.
 	}
