@@ -138,6 +138,20 @@ func TestOversizedCurrentChainIsSentNowhere(t *testing.T) {
 	})
 }
 
+func TestClusterIssuerGivesAnyNameUntilItHasRules(t *testing.T) {
+	harness.InProcess(t, func(_ *testing.T, ns *harness.Namespace) {
+		shared := ns.ClusterIssuer(ns.CA())
+		greedy := func(r *harness.Request) {
+			r.Spec.Request = ns.CSR(r.Key, &x509.CertificateRequest{DNSNames: []string{"web.other.example.com", "*.example.com"}})
+		}
+		shared.Request("before", greedy).WaitIssued()
+		shared.Edit(func(spec *v1alpha1.IssuerSpec) {
+			spec.Policy.Allow = []v1alpha1.AllowRule{{DNSNames: []string{"*.{namespace}.example.com"}}}
+		})
+		shared.Request("after", greedy).WaitPending(string(problem.PolicyDenied))
+	})
+}
+
 func TestClusterIssuerGivesNoUsageOfACAUntilAllowed(t *testing.T) {
 	usages := map[string]cmapi.KeyUsage{"certificates": cmapi.UsageCertSign, "CRLs": cmapi.UsageCRLSign, "OCSP": cmapi.UsageOCSPSigning}
 	harness.EachInProcess(t, usages, func(_ *testing.T, ns *harness.Namespace, usage cmapi.KeyUsage) {

@@ -89,6 +89,30 @@ func TestErrorsOfOneNamespaceAreNeitherShownToAnotherNorHoldIt(t *testing.T) {
 	})
 }
 
+func TestThreeFailingNamespacesHoldAnotherForThirtySecondsAtMost(t *testing.T) {
+	harness.InProcess(t, func(t *testing.T, ns *harness.Namespace) {
+		ca := ns.CA(harness.Before(testca.OnEnrollment(func(x *testca.Exchange) {
+			if !strings.Contains(string(x.Request.Raw), "bystander") {
+				x.Fail(pkicmp.NotAuthorized, "not you")
+			}
+		})))
+		shared := ns.ClusterIssuer(ca)
+		for range 3 {
+			tenant := ns.Cluster.Namespace(t)
+			queueCopies(tenant, tenant.NewIssuer(v1alpha1.IssuerKind, ca), 10, func(r *harness.Request) { r.Spec.IssuerRef = shared.Ref() })
+		}
+		time.Sleep(time.Hour)
+		ca.WaitMessages(len(ca.Ledger.Messages()) + 1) // The worst moment is just after a probe.
+		request, began := shared.Request("bystander"), time.Now()
+		if message := request.WaitPending("paused"); strings.Contains(message, "not you") {
+			t.Errorf("the bystander is shown another's error: %s", message)
+		}
+		if request.WaitIssued(); time.Since(began) > 31*time.Second {
+			t.Errorf("the bystander waited %s", time.Since(began))
+		}
+	})
+}
+
 func TestNamespacePollsFiftyTimesASecondAtMost(t *testing.T) {
 	harness.InProcess(t, func(t *testing.T, ns *harness.Namespace) {
 		ca := ns.CA(func(b *testca.Behavior) { b.DelayEnrollment, b.CheckAfter, b.LeanLedger = testca.Forever, 0, true })

@@ -338,7 +338,7 @@ type Policy struct {
 	// +listType=atomic
 	// +kubebuilder:validation:MinItems=1
 	Allow []AllowRule `json:"allow,omitempty"`
-	// AllowCA says whether a request may set isCA, or ask for the usage ocsp signing.
+	// AllowCA says whether a request may set isCA, or ask for the usage cert sign, crl sign or ocsp signing.
 	// Omitted: false on a CMPClusterIssuer, true on a CMPIssuer.
 	// +optional
 	AllowCA *bool `json:"allowCA,omitempty"`

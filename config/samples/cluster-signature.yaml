@@ -1,4 +1,4 @@
-# One issuer for the cluster: signed requests over mutual TLS, with answers held to RFC 9483.
+# One issuer for the cluster: signed requests over mutual TLS, with responses held to RFC 9483.
 # Its Secrets live in the namespace where cmp-issuer is installed.
 apiVersion: cmp-issuer.io/v1alpha1
 kind: CMPClusterIssuer
@@ -26,3 +26,7 @@ spec:
         name: cmp-tls-client
   # IR and KUR read each workload's key.
   credentialNamespaces: [payments, storefront]
+  # Without these rules, any namespace could request any name.
+  policy:
+    allow:
+      - dnsNames: ["*.{namespace}.example.com"]

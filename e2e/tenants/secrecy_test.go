@@ -26,7 +26,7 @@ func TestViewerSeesNeitherTheIssuersSecretsNorARefusedCertificate(t *testing.T) 
 	shared.Request("unreachable").WaitPending("connect")
 
 	seen, ok := newUser(ns, "view").kubectl("", "get", "cmptransactions,certificaterequests,events", "--output=json")
-	if !ok || !strings.Contains(seen, "CMPTransaction") {
+	if !ok || !strings.Contains(seen, "CMPTransaction") || !strings.Contains(seen, ca.Server.URL()) {
 		t.Fatal(seen)
 	}
 	hidden := map[string]string{"the token": token, "the password": testca.Password, "the reference": `"` + testca.Reference + `"`}

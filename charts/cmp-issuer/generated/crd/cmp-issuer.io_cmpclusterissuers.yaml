@@ -299,7 +299,7 @@ spec:
                     x-kubernetes-list-type: atomic
                   allowCA:
                     description: |-
-                      AllowCA says whether a request may set isCA, or ask for the usage ocsp signing.
+                      AllowCA says whether a request may set isCA, or ask for the usage cert sign, crl sign or ocsp signing.
                       Omitted: false on a CMPClusterIssuer, true on a CMPIssuer.
                     type: boolean
                   allowedExtensions:
