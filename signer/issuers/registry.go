@@ -58,6 +58,7 @@ type Registry struct {
 	Options
 	shared         shared
 	reads, parsing *fair.Semaphores
+	largeKeys      largeKeys
 	lastVersion    atomic.Uint64
 
 	mu      sync.Mutex
@@ -92,7 +93,7 @@ func NewRegistry(options Options) *Registry {
 	return &Registry{
 		Options: options, entries: map[client.ObjectKey]*entry{},
 		shared: shared{entries: map[digest]*sharedEntry{}, used: map[string]int{}},
-		reads:  fair.NewSemaphores(readsAtOnce), parsing: fair.NewSemaphores(1),
+		reads:  fair.NewSemaphores(readsAtOnce), parsing: fair.NewSemaphores(1), largeKeys: make(largeKeys, 1),
 	}
 }
 

@@ -39,7 +39,7 @@ func (r *Registry) transport(issuer v1alpha1.Issuer, spec *v1alpha1.IssuerSpec, 
 			return nil, nil, err
 		}
 		certificate = pair.Chain[0]
-		offered := &tls.Certificate{Certificate: pkicmp.RawCertificates(pair.Chain), PrivateKey: pair.Key}
+		offered := &tls.Certificate{Certificate: pkicmp.RawCertificates(pair.Chain), PrivateKey: r.largeKeys.limit(pair.Key)}
 		// Offered whatever CAs the server lists: its refusal says more than our silence would.
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return offered, nil }
 		// A front end that wants the certificate for one path asks once it has seen the request.
