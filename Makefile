@@ -68,7 +68,7 @@ test: test-unit test-e2e ## Run the unit and end-to-end suites
 
 .PHONY: test-tools
 test-tools:
-	@hack/tools.sh helm openssl promtool
+	@hack/tools.sh helm openssl promtool prometheus
 
 GO_TEST = OPENSSL=$${OPENSSL:-$$(command -v openssl)} go test
 
@@ -90,6 +90,15 @@ test-race: programs test-tools ## Run the in-process tests, and e2e/suite's cont
 .PHONY: test-e2e
 test-e2e: programs test-tools ## Run the end-to-end suites, one sandbox at a time
 	$(GO_TEST) -count=1 -p 1 -timeout 60m $(TESTFLAGS) $$(go list ./e2e/... | grep -v /e2e/cluster)
+
+# The oldest version that the chart accepts.
+KUBERNETES ?= 1.30.3
+
+.PHONY: test-kubernetes
+test-kubernetes: programs test-tools ## Run the admission and issuance suites on the version in KUBERNETES
+	@KUBERNETES_VERSION=$(KUBERNETES) hack/tools.sh kube-apiserver kube-controller-manager
+	KUBERNETES_VERSION=$(KUBERNETES) $(GO_TEST) -count=1 -skip Thousand ./e2e/admission
+	KUBERNETES_VERSION=$(KUBERNETES) $(GO_TEST) -count=1 -run 'IssuesAndRenews|BothIssuerKinds|Approval|YAMLBlock' ./e2e/suite
 
 .PHONY: bench
 bench: programs ## Run the benchmarks in a sandbox

@@ -2,10 +2,11 @@
 # Usage: tools.sh PROGRAM...
 # Fetches each missing program into .tools: from conda-forge where micromamba is installed,
 # otherwise from its project's own releases, checked against the published SHA-256.
+# With KUBERNETES_VERSION set, they go into a folder of that version's own.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-kubernetes=1.34.3
+kubernetes=${KUBERNETES_VERSION:-1.34.3}
 helm=4.2.0
 openssl=3.6.5
 golangci_lint=2.15.0
@@ -13,8 +14,9 @@ prometheus=3.5.0
 actionlint=1.7.12
 controller_gen=0.23.0
 
-bin=$PWD/.tools/bin
-conda=$PWD/.tools/conda
+tools=$PWD/.tools${KUBERNETES_VERSION:+/kubernetes-$KUBERNETES_VERSION}
+bin=$tools/bin
+conda=$tools/conda
 os=$(go env GOHOSTOS)
 arch=$(go env GOHOSTARCH)
 
@@ -61,7 +63,7 @@ from_release() {
       url=https://get.helm.sh/helm-v$helm-$os-$arch.tar.gz
       download helm "$url" "$url.sha256sum" "$os-$arch/helm"
       ;;
-    promtool)
+    promtool | prometheus)
       url=https://github.com/prometheus/prometheus/releases/download/v$prometheus name=prometheus-$prometheus.$os-$arch
       download "$1" "$url/$name.tar.gz" "$url/sha256sums.txt" "$name/$1"
       ;;
@@ -99,6 +101,8 @@ for program; do
     # Newer Debian releases give it a package of its own.
     package=$(apt-cache search --names-only '^prom(tool|etheus)$' 2>/dev/null | sort | awk 'END {print $1}' || true)
     if [ -n "$package" ]; then from_debian promtool "$package"; else from_release promtool; fi
+  elif [ "$program" = prometheus ]; then # conda-forge's is older than Debian's
+    if apt-cache show prometheus &>/dev/null; then from_debian prometheus prometheus; else from_release prometheus; fi
   elif command -v micromamba >/dev/null; then
     package=$(conda_package "$program")
     [[ ${packages[*]:-} == *"$package"* ]] || packages+=("$package")

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 )
 
 // Root returns the checkout that holds the working directory.
@@ -26,6 +27,7 @@ func Root() (string, error) {
 // Program returns the path of something that make builds or fetches: cmp-issuer, kubectl-cmp,
 // kubectl, helm, promtool, openssl and so on. OpenSSL may also come from $OPENSSL or the PATH,
 // and $CMP_ISSUER_PROGRAM takes the place of cmp-issuer. A path is taken from the checkout's root.
+// $KUBERNETES_VERSION chooses another version of the control plane, which `make test-kubernetes` fetches.
 func Program(name string) (string, error) {
 	if name == "cmp-issuer" {
 		name = cmp.Or(os.Getenv("CMP_ISSUER_PROGRAM"), name)
@@ -40,11 +42,11 @@ func Program(name string) (string, error) {
 		}
 		return exec.LookPath(name)
 	}
-	candidates := []string{
-		filepath.Join(root, "bin", name),
-		filepath.Join(root, ".tools", "bin", name),
-		filepath.Join(root, ".tools", "conda", "bin", name),
+	tools := filepath.Join(root, ".tools")
+	if version := os.Getenv("KUBERNETES_VERSION"); version != "" && strings.HasPrefix(name, "kube-") {
+		tools = filepath.Join(tools, "kubernetes-"+version)
 	}
+	candidates := []string{filepath.Join(root, "bin", name), filepath.Join(tools, "bin", name), filepath.Join(tools, "conda", "bin", name)}
 	if name == "openssl" {
 		candidates = append([]string{os.Getenv("OPENSSL")}, append(candidates, name)...)
 	}

@@ -24,18 +24,18 @@ import (
 	"github.com/cmp-issuer/cmp-issuer/pkicmp"
 )
 
-// rendered is one template of the chart, with its value turned on.
-func rendered(ns *harness.Namespace, template, value string) []byte {
+// rendered is one template of the chart, with its value turned on and with further settings.
+func rendered(ns *harness.Namespace, template, value string, settings ...string) []byte {
 	ns.T.Helper()
 	out, err := cluster.Command(ns.T.Context(), "helm", "template", "../../charts/cmp-issuer", "--kube-version=1.34.0",
-		"--set", value+"=true", "--show-only", "templates/"+template).Output()
+		"--set", strings.Join(append(settings, value+"=true"), ","), "--show-only", "templates/"+template).Output()
 	ns.Must(err)
 	return out
 }
 
-func alertRules(ns *harness.Namespace) []byte {
+func alertRules(ns *harness.Namespace, settings ...string) []byte {
 	var rule struct{ Spec json.RawMessage }
-	ns.Must(yaml.Unmarshal(rendered(ns, "monitoring-alerts.yaml", "metrics.prometheusRule.enabled"), &rule))
+	ns.Must(yaml.Unmarshal(rendered(ns, "monitoring-alerts.yaml", "metrics.prometheusRule.enabled", settings...), &rule))
 	return rule.Spec
 }
 
@@ -82,15 +82,20 @@ func tokenOf(ns *harness.Namespace, account string) string {
 	return config.BearerToken
 }
 
-func TestMetricsAndLogs(t *testing.T) {
-	t.Parallel()
-	ns := cluster.Namespace(t)
+// metricsToken is that of a new account with the chart's role for reading metrics.
+func metricsToken(ns *harness.Namespace) string {
 	ns.Create(&rbacv1.ClusterRoleBinding{
 		ObjectMeta: metav1.ObjectMeta{Name: ns.Name},
 		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: sandbox.Release + "-metrics-reader"},
 		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: ns.Name, Name: "prometheus"}},
 	})
-	token := tokenOf(ns, "prometheus")
+	return tokenOf(ns, "prometheus")
+}
+
+func TestMetricsAndLogs(t *testing.T) {
+	t.Parallel()
+	ns := cluster.Namespace(t)
+	token := metricsToken(ns)
 	for who, token := range map[string]string{"nobody": "", "an account without the role": tokenOf(ns, "other")} {
 		if status, _ := scrape(ns, token); status != http.StatusUnauthorized && status != http.StatusForbidden {
 			t.Errorf("%s got HTTP %d", who, status)

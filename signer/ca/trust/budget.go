@@ -2,6 +2,7 @@ package trust
 
 import (
 	"crypto/ecdsa"
+	"crypto/mldsa"
 	"crypto/rsa"
 	"crypto/x509"
 	"errors"
@@ -56,6 +57,8 @@ func signatureCost(certificate *x509.Certificate) time.Duration {
 		// exponent, another for each set bit, and some to prepare the modulus.
 		words, exponent := key.N.BitLen()/64+1, uint(key.E)
 		return times(words*words*(bits.Len(exponent)+bits.OnesCount(exponent)+16), 3*time.Nanosecond)
+	case *mldsa.PublicKey:
+		return times(key.Parameters().PublicKeySize(), 150*time.Nanosecond)
 	case *ecdsa.PublicKey:
 		switch size := key.Params().BitSize; {
 		case size > 384:
