@@ -98,7 +98,7 @@ KUBERNETES ?= 1.30.3
 test-kubernetes: programs test-tools ## Run the admission and issuance suites on the version in KUBERNETES
 	@KUBERNETES_VERSION=$(KUBERNETES) hack/tools.sh kube-apiserver kube-controller-manager
 	KUBERNETES_VERSION=$(KUBERNETES) $(GO_TEST) -count=1 -skip Thousand ./e2e/admission
-	KUBERNETES_VERSION=$(KUBERNETES) $(GO_TEST) -count=1 -run 'IssuesAndRenews|BothIssuerKinds|Approval|YAMLBlock' ./e2e/suite
+	KUBERNETES_VERSION=$(KUBERNETES) $(GO_TEST) -count=1 -run 'IssuesAndRenews|BothIssuerKinds|Approval' ./e2e/suite
 
 .PHONY: bench
 bench: programs ## Run the benchmarks in a sandbox

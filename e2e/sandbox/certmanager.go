@@ -76,6 +76,12 @@ func (m *CertManager) StartControllers(ctx context.Context) (err error) {
 	return err
 }
 
+// StartGatewayShim starts the controller that makes Certificates for Gateways. Install their CRD first.
+func (m *CertManager) StartGatewayShim(ctx context.Context) error {
+	_, err := m.launch(ctx, "cert-manager", "gateway-shim")
+	return err
+}
+
 func (m *CertManager) launch(ctx context.Context, account string, args ...string) (*process, error) {
 	config, err := m.cluster.ServiceAccountConfig(ctx, certManagerNamespace, account)
 	if err != nil {

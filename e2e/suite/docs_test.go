@@ -39,6 +39,7 @@ func manual(t *testing.T) []string { return glob(t, "*.md", "docs/*.md", "charts
 // examples may share names. Helm values go through the chart's schema and templates.
 func TestEverySampleAndYAMLBlockApplies(t *testing.T) {
 	t.Parallel()
+	installGatewayAPI(t)
 	block := regexp.MustCompile("(?ms)^ *```ya?ml\n(.*?)^ *```")
 	blocks := map[string][]string{}
 	for _, path := range glob(t, "config/samples/*.yaml") {

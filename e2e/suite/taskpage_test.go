@@ -83,10 +83,18 @@ func (p *taskPage) Shell(commands string) string {
 }
 
 // shellPrelude keeps variables from one block to the next, and gives kubectl wait the patience of the other tests.
+// The sandbox has no cmctl, so its renew command is imitated, for one Certificate or --all.
 const shellPrelude = `set -aeuo pipefail
 [ ! -e "$STATE/variables" ] || . "$STATE/variables"
 trap 'export -p >"$STATE/variables"' EXIT
 kubectl() { if [ "$1" = wait ]; then command kubectl wait --timeout=90s "${@:2}"; else command kubectl "$@"; fi; }
+cmctl() {
+  [ "$1" = renew ]
+  for name in $(kubectl get certificate ${2#--all} -o name); do
+    until [ -z "$(kubectl get "$name" -o jsonpath='{.status.conditions[?(@.type=="Issuing")].status}')" ]; do sleep 0.2; ((SECONDS < 90)); done
+    kubectl patch "$name" --subresource=status --type=json -p '` + sandbox.RenewalPatch + `'
+  done
+}
 `
 
 func (p *taskPage) shell(commands string) (string, error) {

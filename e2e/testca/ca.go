@@ -101,21 +101,23 @@ func (ca *CA) ForgetTransactions() {
 // RotateRoot moves to a new root and a new intermediate, each under a new name. What the former
 // ones issued stays good for a key update, and their names stay good as recipient.
 func (ca *CA) RotateRoot(rootLifetime, intermediateLifetime time.Duration) {
+	ca.PrepareRoot(rootLifetime)
+	ca.RotateIntermediate(intermediateLifetime)
+}
+
+// PrepareRoot makes a new root, to which the CA moves at the next RotateIntermediate.
+func (ca *CA) PrepareRoot(lifetime time.Duration) *x509.Certificate {
 	ca.mu.Lock()
 	defer ca.mu.Unlock()
-	template := ca.authorityTemplate("Root", len(ca.roots)+1, rootLifetime)
-	ca.roots = append(ca.roots, selfSigned(template, ca.options.Key.Generate()))
-	ca.addIntermediate(intermediateLifetime)
+	root := selfSigned(ca.authorityTemplate("Root", len(ca.roots)+1, lifetime), ca.options.Key.Generate())
+	ca.roots = append(ca.roots, root)
+	return root.Certificate()
 }
 
 // RotateIntermediate is RotateRoot for the intermediate alone. It ends with its root at the latest.
 func (ca *CA) RotateIntermediate(lifetime time.Duration) {
 	ca.mu.Lock()
 	defer ca.mu.Unlock()
-	ca.addIntermediate(lifetime)
-}
-
-func (ca *CA) addIntermediate(lifetime time.Duration) {
 	root := ca.roots[len(ca.roots)-1]
 	template := ca.authorityTemplate("Issuing", len(ca.intermediates)+1, lifetime)
 	template.NotAfter = earlier(template.NotAfter, root.Certificate().NotAfter)
