@@ -16,14 +16,15 @@ const (
 
 // IssuerStatus reports whether an issuer is usable and the settings in effect.
 type IssuerStatus struct {
-	// Conditions are Ready (spec and credentials are usable), Reachable (the endpoint responds),
-	// Accepted (the CA takes the issuer's requests) and LifetimesCapped (the issuing CA's expiry cuts
-	// certificates short). The last three gate nothing.
+	// Conditions report on the issuer. Ready says that the spec and the credentials are usable. Reachable says
+	// that the endpoint responds, Accepted that the CA accepts the issuer's requests, and LifetimesCapped that
+	// the issuing CA's own expiry cuts certificates short. The last three only inform, and hold no request
+	// back.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
-	// Effective shows the settings whose default follows another field.
+	// Effective shows the values in use for the settings whose default depends on another field.
 	// +optional
 	Effective EffectiveSettings `json:"effective,omitzero"`
 	// IssuingCA is the CA that signed the latest certificate.
@@ -33,16 +34,17 @@ type IssuerStatus struct {
 
 // EffectiveSettings shows the settings whose default follows another field.
 type EffectiveSettings struct {
-	// InitialEnrollment is the operation for a first revision.
+	// InitialEnrollment is the operation that gets a Certificate's first certificate.
 	// +optional
 	InitialEnrollment Operation `json:"initialEnrollment,omitempty"`
-	// Renewal is the operation for later revisions.
+	// Renewal is the operation that gets its later certificates.
 	// +optional
 	Renewal Operation `json:"renewal,omitempty"`
 	// Protection is the kind of protection on requests other than KUR.
 	// +optional
 	Protection ProtectionType `json:"protection,omitempty"`
-	// P10CRResponseCertReqID is the certReqId required in the response to a P10CR. Absent: -1 or 0.
+	// P10CRResponseCertReqID is the certReqId that the response to a P10CR must have. If it is absent, both -1
+	// and 0 are accepted.
 	// +optional
 	// +kubebuilder:validation:Minimum=-1
 	// +kubebuilder:validation:Maximum=0

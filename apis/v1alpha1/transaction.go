@@ -96,26 +96,28 @@ type TransactionStatus struct {
 	Phase Phase `json:"phase"`
 	// TransactionID is the CMP transaction ID in hexadecimal, as CAs log it.
 	TransactionID string `json:"transactionID"`
-	// IDReused is true if the request was turned away under this ID before.
+	// IDReused is true if the request was sent under this transaction ID before, and the CA did not serve it.
 	// +optional
 	IDReused bool `json:"idReused,omitempty"`
 	// URL is the endpoint that has, or may have, the request, without its query.
 	URL string `json:"url"`
-	// SentAt is when the CA may first have taken the request. maximumDuration runs from here.
+	// SentAt is when the CA may first have received the request. The issuer's maximumDuration counts from this
+	// time.
 	// +optional
 	SentAt *metav1.Time `json:"sentAt,omitempty"`
-	// MessageTime is the time in the request. With salt and senderNonce, it makes a repeat the same bytes.
+	// MessageTime is the time in the request's header. It is saved with salt and senderNonce so that a
+	// repeated request has the same bytes.
 	// +optional
 	MessageTime *metav1.Time `json:"messageTime,omitempty"`
 	// Salt is the random salt of the MAC.
 	// +optional
 	Salt []byte `json:"salt,omitempty"`
-	// SendCount counts the sends of the request that may have been served. The limit is four.
+	// SendCount is how often the request was sent in a way that the CA may have served. The limit is four.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=4
 	SendCount int32 `json:"sendCount,omitempty"`
-	// RepeatAt is the earliest time for the next of those sends.
+	// RepeatAt is the earliest time at which the request may be sent again.
 	// +optional
 	RepeatAt *metav1.MicroTime `json:"repeatAt,omitempty"`
 	// Request is the DER of the request, in a transaction that an earlier release began.
@@ -125,7 +127,7 @@ type TransactionStatus struct {
 	// ImplicitConfirm is true when we asked to skip certConf and the CA has not declined.
 	// +optional
 	ImplicitConfirm bool `json:"implicitConfirm,omitempty"`
-	// SenderNonce belongs to our next or outstanding message.
+	// SenderNonce is the nonce of the message that is about to be sent, or that awaits its response.
 	// +optional
 	SenderNonce []byte `json:"senderNonce,omitempty"`
 	// PeerNonce is the senderNonce of the CA's last response.
@@ -177,12 +179,13 @@ type TransactionStatus struct {
 	// ConfirmBy is the CA's confirmWaitTime, after which it may revoke an unconfirmed certificate.
 	// +optional
 	ConfirmBy *metav1.Time `json:"confirmBy,omitempty"`
-	// ConfirmCount counts the certConfs that may have arrived, as far as that matters.
+	// ConfirmCount counts the confirmations (certConf) that may have reached the CA. It stops growing once a
+	// higher number would change nothing.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=100
 	ConfirmCount int32 `json:"confirmCount,omitempty"`
-	// UnverifiedCount counts the responses to them that failed verification.
+	// UnverifiedCount is how many responses to those confirmations failed verification.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=100

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"crypto/fips140"
 	"errors"
 	"fmt"
 	"net/http"
@@ -68,7 +69,7 @@ func (o *commonOptions) newManager(options ctrl.Options) (ctrl.Manager, error) {
 			return nil, err
 		}
 	}
-	ctrl.Log.Info("Starting", "version", version)
+	ctrl.Log.Info("Starting", "version", version, "fips140", fips140.Enabled(), "fips140Only", fips140.Enforced(), "fips140Module", fips140.Version())
 	return manager, errors.Join(
 		manager.AddHealthzCheck("ping", healthz.Ping),
 		manager.AddReadyzCheck("caches", func(probe *http.Request) error {

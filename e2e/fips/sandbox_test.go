@@ -36,6 +36,11 @@ func TestTheChartAndThePluginInFIPSOnlyMode(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Cleanup(cluster.Stop)
+	for _, replica := range []*sandbox.Replica{cluster.Controller, cluster.Webhook} {
+		if log, err := os.ReadFile(replica.LogPath()); err != nil || !strings.Contains(string(log), `"fips140Only":true`) {
+			t.Fatalf("%s does not show the mode: %v", replica.LogPath(), err)
+		}
+	}
 	ns := cluster.Namespace(t)
 	ca := ns.Serve(testca.New(testca.Options{}), testca.MutualTLS)
 	issuer := ns.Issuer(ca, harness.IR, harness.PBMAC1)

@@ -9,6 +9,8 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // Prometheus is a real server that scrapes the first replica of the controller and of the webhook.
@@ -23,12 +25,16 @@ scrape_configs:
   - job_name: cmp-issuer
     scheme: https
     authorization: {credentials: %q}
-    tls_config: {insecure_skip_verify: true}
+    tls_config: {ca_file: ca.crt, server_name: cmp-issuer-metrics.cmp-issuer-system.svc}
     static_configs: [{targets: [%q, %q]}]
 `
 
 // StartPrometheus evaluates these rules on what it can scrape with the token.
 func (s *Sandbox) StartPrometheus(ctx context.Context, rules []byte, token string) (*Prometheus, error) {
+	ca, err := s.client.CoreV1().Secrets(Namespace).Get(ctx, Release+"-metrics-ca", metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
 	dir, err := os.MkdirTemp(s.Dir, "prometheus-")
 	if err != nil {
 		return nil, err
@@ -37,6 +43,7 @@ func (s *Sandbox) StartPrometheus(ctx context.Context, rules []byte, token strin
 	if err := errors.Join(
 		os.WriteFile(config, fmt.Appendf(nil, prometheusConfig, token, s.Controller.MetricsAddress, s.Webhook.MetricsAddress), 0o600),
 		os.WriteFile(filepath.Join(dir, "rules.yaml"), rules, 0o600),
+		os.WriteFile(filepath.Join(dir, "ca.crt"), ca.Data["ca.crt"], 0o600),
 	); err != nil {
 		return nil, err
 	}

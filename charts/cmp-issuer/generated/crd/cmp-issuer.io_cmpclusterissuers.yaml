@@ -84,12 +84,13 @@ spec:
             description: Spec says which CA to ask, how, and whom to trust.
             properties:
               cmpTrust:
-                description: CMPTrust holds the anchors for the CA's responses and
-                  for the certificates it issues.
+                description: |-
+                  CMPTrust holds the trust anchors, usually your root certificate. The CA's signed responses and the
+                  certificates that it issues must chain to one of them.
                 properties:
                   caConfigMapRef:
-                    description: CAConfigMapRef locates the trust anchors in a ConfigMap,
-                      such as one that trust-manager writes.
+                    description: CAConfigMapRef names a ConfigMap that holds the trust
+                      anchors, such as one that trust-manager writes.
                     properties:
                       key:
                         description: 'Key is the ConfigMap''s key. Default: ca.crt.'
@@ -102,8 +103,8 @@ spec:
                     type: object
                   caSecretRef:
                     description: |-
-                      CASecretRef locates the trust anchors. List both roots while one replaces the other.
-                      Set either this field or caConfigMapRef.
+                      CASecretRef names the Secret that holds the trust anchors. While one root replaces another, put both in
+                      it. Set either this field or caConfigMapRef.
                     properties:
                       key:
                         description: 'Key is the Secret''s key. Default: ca.crt.'
@@ -116,16 +117,18 @@ spec:
                     type: object
                   publish:
                     description: |-
-                      Publish says what a certificate's ca.crt holds: the root of its own chain, or all the anchors,
-                      which lets peers verify each other while one root replaces another. Default: ChainRoot.
+                      Publish says what goes into a workload's ca.crt. ChainRoot gives it the trust anchor of its own chain.
+                      AllAnchors gives it all of them, so that workloads can verify each other while one root replaces
+                      another. Default: ChainRoot.
                     enum:
                     - ChainRoot
                     - AllAnchors
                     type: string
                   signerCertificatesSecretRef:
                     description: |-
-                      SignerCertificatesSecretRef locates responders, which are then trusted to sign responses, and
-                      intermediates that the server leaves out. None of them is an anchor for issued certificates.
+                      SignerCertificatesSecretRef names a Secret with further certificates that are trusted to sign the CA's
+                      responses, such as a gateway's. It may also hold intermediate CAs that the server does not send. None of
+                      them is a trust anchor for issued certificates.
                     properties:
                       key:
                         description: 'Key is the Secret''s key. Default: ca.crt.'
@@ -139,9 +142,9 @@ spec:
                 type: object
               credentialNamespaces:
                 description: |-
-                  CredentialNamespaces lists the namespaces whose workload keys the controller may read,
-                  as KUR, IR and CR require. CMPClusterIssuer only. Whoever writes the issuer must be
-                  allowed to get Secrets in each.
+                  CredentialNamespaces lists the namespaces in which the controller may read the private keys of
+                  Certificates, which the operations KUR, IR and CR need. Only a CMPClusterIssuer may set it. Whoever
+                  creates or edits the issuer must be allowed to get Secrets in each of these namespaces.
                 items:
                   type: string
                 type: array
@@ -150,35 +153,40 @@ spec:
                 description: Endpoint is where the CA listens.
                 properties:
                   backupUrl:
-                    description: BackupURL stands in for url, only while the request
-                      has provably not been delivered.
+                    description: |-
+                      BackupURL is used in place of url when it is certain that a request did not reach url, so that two
+                      servers never get the same request.
                     type: string
                   maxConcurrentRequests:
-                    description: 'MaxConcurrentRequests bounds this issuer''s HTTP
-                      exchanges at once, from 1 to 1024. Default: 64.'
+                    description: |-
+                      MaxConcurrentRequests is the most HTTP exchanges that this issuer has with the CA at once, from 1 to
+                      1024. Default: 64.
                     format: int32
                     maximum: 2147483647
                     minimum: -2147483648
                     type: integer
                   maxResponseSize:
-                    description: 'MaxResponseSize bounds one response, in bytes, from
-                      1024 to 10485760. Default: 1048576.'
+                    description: |-
+                      MaxResponseSize is the largest response that is accepted, in bytes, from 1024 to 10485760. Default:
+                      1048576.
                     format: int32
                     maximum: 2147483647
                     minimum: -2147483648
                     type: integer
                   renewalUrl:
-                    description: RenewalURL receives KUR transactions when set. Everything
-                      else goes to url.
+                    description: |-
+                      RenewalURL is the address for key updates (KUR), if the CA takes those elsewhere. All other requests go
+                      to url.
                     type: string
                   timeout:
-                    description: 'Timeout bounds one HTTP exchange. More than 10m
-                      acts as 10m. Default: 30s.'
+                    description: |-
+                      Timeout is the longest time that one HTTP exchange may take. A value over 10m is treated as 10m.
+                      Default: 30s.
                     maxLength: 32
                     type: string
                   url:
-                    description: URL is the CA's CMP address, http or https, path
-                      included.
+                    description: URL is the http or https address of the CA's CMP
+                      service, including its path.
                     type: string
                 required:
                 - url
@@ -200,8 +208,8 @@ spec:
                 properties:
                   allow:
                     description: |-
-                      Allow says who may request which names. A request needs one rule that covers its namespace
-                      and all of its names. Omitted: anyone may request any name.
+                      Allow says who may request which names. A request needs one rule that covers its namespace and all of
+                      its names. If it is omitted, anyone who can use the issuer may request any name.
                     items:
                       description: |-
                         AllowRule lets some namespaces request some names. A rule that lists no names allows any.
@@ -231,8 +239,9 @@ spec:
                           x-kubernetes-list-type: atomic
                         namespaceSelector:
                           description: |-
-                            NamespaceSelector chooses the namespaces. Select by the label kubernetes.io/metadata.name,
-                            which a namespace's owner cannot set. Omitted: all namespaces, and Kubernetes CSRs.
+                            NamespaceSelector chooses the namespaces that the rule applies to. Select by the label
+                            kubernetes.io/metadata.name, which a namespace's owner cannot change. If it is omitted, the rule applies
+                            to all namespaces and to Kubernetes CertificateSigningRequests.
                           properties:
                             matchExpressions:
                               description: matchExpressions is a list of label selector
@@ -299,13 +308,14 @@ spec:
                     x-kubernetes-list-type: atomic
                   allowCA:
                     description: |-
-                      AllowCA says whether a request may set isCA, or ask for the usage cert sign, crl sign or ocsp signing.
-                      Omitted: false on a CMPClusterIssuer, true on a CMPIssuer.
+                      AllowCA says whether a request may set isCA, or ask for the usages cert sign, crl sign or ocsp signing.
+                      If it is omitted, a CMPIssuer allows that and a CMPClusterIssuer does not.
                     type: boolean
                   allowedExtensions:
                     description: |-
-                      AllowedExtensions lists, as dotted OIDs, the extensions and attributes that a CMPClusterIssuer
-                      forwards in a CSR besides those that cert-manager makes. A CMPIssuer forwards all.
+                      AllowedExtensions lists, as dotted OIDs, the extensions and attributes that a CSR for a CMPClusterIssuer
+                      may have besides those that cert-manager makes. A CSR with any other is refused. A CMPIssuer allows them
+                      all.
                     items:
                       type: string
                     type: array
@@ -320,8 +330,9 @@ spec:
                     x-kubernetes-list-type: atomic
                   grantedModifications:
                     description: |-
-                      GrantedModifications set to Accept takes a certificate marked grantedWithMods, or with
-                      another common name or other SANs than requested. Default: Reject.
+                      GrantedModifications says whether to accept a certificate that the CA has changed. That is one that the
+                      CA marks grantedWithMods, that has another common name or other subject alternative names than were
+                      requested, or that rules out a requested extended key usage. Default: Reject.
                     enum:
                     - Reject
                     - Accept
@@ -329,16 +340,17 @@ spec:
                 type: object
               protection:
                 description: |-
-                  Protection is how requests prove who sent them. A KUR is always signed with the
-                  certificate that it replaces instead.
+                  Protection holds the credentials with which requests prove who sent them. A key update (KUR) does not
+                  use them, because it is signed with the certificate that it replaces.
                 properties:
                   passwordBasedMac:
-                    description: PasswordBasedMac protects requests with a shared
-                      secret, in the form that most CAs take.
+                    description: PasswordBasedMac protects requests with a password,
+                      in the form that most CAs accept.
                     properties:
                       algorithm:
-                        description: Algorithm is the suite sent. It is never lowered
-                          to suit a server.
+                        description: |-
+                          Algorithm chooses the algorithms of the MAC. The controller never falls back to weaker ones when a CA
+                          refuses them.
                         properties:
                           iterationCount:
                             description: 'IterationCount is the number of hash rounds,
@@ -348,7 +360,8 @@ spec:
                             minimum: -2147483648
                             type: integer
                           mac:
-                            description: 'MAC protects the message. Default: HMACSHA256.'
+                            description: 'MAC is the algorithm that authenticates
+                              each message with that key. Default: HMACSHA256.'
                             enum:
                             - HMACSHA1
                             - HMACSHA256
@@ -356,9 +369,9 @@ spec:
                             - HMACSHA512
                             type: string
                           owf:
-                            description: 'OWF is the hash that derives the key. Use
-                              SHA1 only for a CA that takes nothing else. Default:
-                              SHA256.'
+                            description: |-
+                              OWF is the one-way function, the hash that derives a key from the password. Use SHA1 only for a CA that
+                              accepts nothing else. Default: SHA256.
                             enum:
                             - SHA1
                             - SHA256
@@ -368,9 +381,9 @@ spec:
                         type: object
                       perCertificate:
                         description: |-
-                          PerCertificate takes both from the Secret that each Certificate names in its annotation
-                          cmp-issuer.io/credentials. That Secret is in the Certificate's namespace, and has the label
-                          cmp-issuer.io/credentials=true. Use it for one-time passwords.
+                          PerCertificate gives each Certificate its own reference and password, which suits one-time passwords.
+                          The Certificate names their Secret in its annotation cmp-issuer.io/credentials. That Secret must be in
+                          the Certificate's namespace, and have the label cmp-issuer.io/credentials=true.
                         type: boolean
                       referenceKey:
                         description: 'ReferenceKey is the Secret''s key for the reference.
@@ -382,8 +395,8 @@ spec:
                         type: string
                       secretRef:
                         description: |-
-                          SecretRef names the Secret that holds both. It is required without perCertificate. With it,
-                          it is optional and protects only revocations.
+                          SecretRef names the Secret that holds the password, and the reference by which the CA knows it. It is
+                          required unless perCertificate is set, in which case it is used only for revocations.
                         properties:
                           name:
                             description: Name is the Secret's name.
@@ -393,12 +406,13 @@ spec:
                         type: object
                     type: object
                   pbmac1:
-                    description: PBMAC1 protects requests with a shared secret and
-                      PBKDF2, as RFC 9481 prefers.
+                    description: PBMAC1 protects requests with a password in the newer
+                      form that RFC 9481 prefers, which uses PBKDF2.
                     properties:
                       algorithm:
-                        description: Algorithm is the suite sent. It is never lowered
-                          to suit a server.
+                        description: |-
+                          Algorithm chooses the algorithms of the MAC. The controller never falls back to weaker ones when a CA
+                          refuses them.
                         properties:
                           iterationCount:
                             description: 'IterationCount is the number of PBKDF2 rounds,
@@ -408,7 +422,8 @@ spec:
                             minimum: -2147483648
                             type: integer
                           mac:
-                            description: 'MAC protects the message. Default: HMACSHA256.'
+                            description: 'MAC is the algorithm that authenticates
+                              each message with that key. Default: HMACSHA256.'
                             enum:
                             - HMACSHA1
                             - HMACSHA256
@@ -416,8 +431,8 @@ spec:
                             - HMACSHA512
                             type: string
                           prf:
-                            description: 'PRF is PBKDF2''s pseudorandom function.
-                              Default: HMACSHA256.'
+                            description: 'PRF is the pseudorandom function with which
+                              PBKDF2 derives a key from the password. Default: HMACSHA256.'
                             enum:
                             - HMACSHA1
                             - HMACSHA256
@@ -427,9 +442,9 @@ spec:
                         type: object
                       perCertificate:
                         description: |-
-                          PerCertificate takes both from the Secret that each Certificate names in its annotation
-                          cmp-issuer.io/credentials. That Secret is in the Certificate's namespace, and has the label
-                          cmp-issuer.io/credentials=true. Use it for one-time passwords.
+                          PerCertificate gives each Certificate its own reference and password, which suits one-time passwords.
+                          The Certificate names their Secret in its annotation cmp-issuer.io/credentials. That Secret must be in
+                          the Certificate's namespace, and have the label cmp-issuer.io/credentials=true.
                         type: boolean
                       referenceKey:
                         description: 'ReferenceKey is the Secret''s key for the reference.
@@ -441,8 +456,8 @@ spec:
                         type: string
                       secretRef:
                         description: |-
-                          SecretRef names the Secret that holds both. It is required without perCertificate. With it,
-                          it is optional and protects only revocations.
+                          SecretRef names the Secret that holds the password, and the reference by which the CA knows it. It is
+                          required unless perCertificate is set, in which case it is used only for revocations.
                         properties:
                           name:
                             description: Name is the Secret's name.
@@ -452,16 +467,16 @@ spec:
                         type: object
                     type: object
                   signature:
-                    description: Signature protects requests with a certificate and
-                      its key.
+                    description: Signature protects requests by signing them with
+                      a certificate's private key.
                     properties:
                       certificateKey:
                         description: 'CertificateKey is the Secret''s key for the
                           certificate, with its chain in any order. Default: tls.crt.'
                         type: string
                       chainKey:
-                        description: ChainKey is the Secret's key for further certificates
-                          to send along.
+                        description: ChainKey is the Secret's key for further CA certificates
+                          to send with each request.
                         type: string
                       passwordKey:
                         description: |-
@@ -478,7 +493,8 @@ spec:
                           key, which may be encrypted. Default: tls.key.'
                         type: string
                       secretRef:
-                        description: SecretRef names the Secret that holds them.
+                        description: SecretRef names the Secret that holds the signing
+                          certificate and its private key.
                         properties:
                           name:
                             description: Name is the Secret's name.
@@ -490,8 +506,9 @@ spec:
                     - secretRef
                     type: object
                   type:
-                    description: 'Type names the block in use. Omitted: the block
-                      that is present.'
+                    description: |-
+                      Type names the kind of protection. You can omit it, because it follows from which of the other fields is
+                      set.
                     enum:
                     - PasswordBasedMac
                     - PBMAC1
@@ -499,26 +516,29 @@ spec:
                     type: string
                 type: object
               protocol:
-                description: Protocol chooses the CMP operations and how strictly
-                  responses are read.
+                description: Protocol chooses the CMP operations, and how strictly
+                  the CA's responses are checked.
                 properties:
                   certProfile:
                     description: |-
-                      CertProfile names the CA's certificate profile in each request, unless a Certificate
-                      chooses one of policy.certProfiles.
+                      CertProfile is the name of the certificate profile that each request asks the CA to use. A Certificate
+                      may choose another from policy.certProfiles.
                     type: string
                   confirmation:
                     description: |-
-                      Confirmation set to Implicit asks the CA to skip certConf. That saves a round trip, but
-                      a request whose response is lost cannot be sent again. Default: Explicit.
+                      Confirmation says whether each certificate is confirmed to the CA with a further message (certConf).
+                      Implicit asks the CA to do without it. That saves a round trip, but a request whose response is lost
+                      cannot be sent again. Default: Explicit.
                     enum:
                     - Explicit
                     - Implicit
                     type: string
                   initialEnrollment:
                     description: |-
-                      InitialEnrollment gets a Certificate's first revision. P10CR forwards the CSR. IR and CR
-                      read the workload's key, unless proofOfPossession is RAVerified. Default: P10CR.
+                      InitialEnrollment is the operation that gets a Certificate's first certificate. P10CR (PKCS #10
+                      certification request) sends cert-manager's CSR as it is. IR (initialization request) and CR
+                      (certification request) are signed with the workload's private key, which the controller reads for this
+                      purpose unless proofOfPossession is RAVerified. Default: P10CR.
                     enum:
                     - P10CR
                     - IR
@@ -526,46 +546,51 @@ spec:
                     type: string
                   kurResponseCaPubs:
                     description: |-
-                      KURResponseCAPubs says whether the response to a KUR may carry caPubs, which never extend
-                      trust. Omitted: Accept, or RequireAbsent under RFC9483.
+                      KURResponseCAPubs says whether the response to a KUR may carry CA certificates in its caPubs field. They
+                      never become trust anchors. If it is omitted, it is Accept, or RequireAbsent when validationProfile is
+                      RFC9483.
                     enum:
                     - Accept
                     - RequireAbsent
                     type: string
                   macResponseProtection:
                     description: |-
-                      MACResponseProtection says whether a MAC-protected request may get a signed response.
-                      Omitted: AllowSignature, or Strict under RFC9483.
+                      MACResponseProtection says how the CA may protect its response to a request that was protected by a
+                      password. AllowSignature accepts a signature too, while Strict demands the same password. If it is
+                      omitted, it is AllowSignature, or Strict when validationProfile is RFC9483.
                     enum:
                     - AllowSignature
                     - Strict
                     type: string
                   p10crResponseCertReqId:
                     description: |-
-                      P10CRResponseCertReqID is the certReqId required in the response to a P10CR, -1 or 0.
-                      Omitted: either, or -1 under RFC9483.
+                      P10CRResponseCertReqID is the certReqId that the response to a P10CR must have, either -1 or 0. If it is
+                      omitted, both are accepted, or only -1 when validationProfile is RFC9483.
                     format: int32
                     maximum: 2147483647
                     minimum: -2147483648
                     type: integer
                   proofOfPossession:
                     description: |-
-                      ProofOfPossession is how IR and CR prove that the requester holds the key. RAVerified
-                      vouches for the CSR's signature and reads no workload key. Default: Signature.
+                      ProofOfPossession is how an IR or a CR proves that the requester holds the private key. With Signature,
+                      the controller signs the request with that key. With RAVerified, it reads no key and tells the CA that
+                      it has verified the CSR's signature. Default: Signature.
                     enum:
                     - Signature
                     - RAVerified
                     type: string
                   recipient:
                     description: |-
-                      Recipient is the distinguished name of the CA or RA, such as "CN=Issuing CA,O=Example".
-                      Any form that OpenSSL prints will do, in either order.
+                      Recipient is the distinguished name of the CA, or of the registration authority in front of it, such as
+                      "CN=Issuing CA,O=Example". You may write it in any form that OpenSSL prints, with the common name first
+                      or last.
                     type: string
                   renewal:
                     description: |-
-                      Renewal gets the later revisions. KUR is signed with the current certificate and reads
-                      the workload's keys. P10CR, IR and CR enroll again under the issuer's credentials.
-                      Omitted: P10CR after P10CR, otherwise KUR.
+                      Renewal is the operation that gets a Certificate's later certificates. KUR (key update request) is
+                      signed with the current certificate, so the controller reads the workload's current and new keys. P10CR,
+                      IR and CR enroll again with the issuer's credentials. If it is omitted, an issuer that enrolls by P10CR
+                      renews by P10CR, and any other by KUR.
                     enum:
                     - P10CR
                     - KUR
@@ -574,29 +599,30 @@ spec:
                     type: string
                   renewalFallback:
                     description: |-
-                      RenewalFallback says what to do when KUR is impossible because the current certificate
-                      is missing, expired or unable to sign, or the names changed. Default: None.
+                      RenewalFallback says what happens when a KUR is impossible, because the current certificate is missing,
+                      expired, untrusted or not allowed to sign, or because the names have changed. With None, the request
+                      stays Pending. With InitialEnrollment, it enrolls again with the issuer's credentials. Default: None.
                     enum:
                     - None
                     - InitialEnrollment
                     type: string
                   requestedValidity:
                     description: |-
-                      RequestedValidity set to Duration sends the Certificate's duration in IR, CR and KUR.
-                      P10CR cannot carry one. Default: Omit.
+                      RequestedValidity says whether to ask the CA for a lifetime. With Duration, an IR, a CR or a KUR carries
+                      the Certificate's duration, which a P10CR cannot. With Omit, the CA decides. Default: Omit.
                     enum:
                     - Omit
                     - Duration
                     type: string
                   sender:
                     description: |-
-                      Sender is the distinguished name on MAC-protected requests. Default: CN=<reference>.
-                      A signed request always names its signer.
+                      Sender is the distinguished name that requests give as their sender when they are protected by a
+                      password. A signed request always gives the subject of its signing certificate. Default: CN=<reference>.
                     type: string
                   signatureDigest:
                     description: |-
-                      SignatureDigest is the hash in RSA and ECDSA signatures. Omitted: SHA384 for P-384,
-                      SHA512 for P-521, otherwise SHA256.
+                      SignatureDigest is the hash in the RSA and ECDSA signatures that the controller makes. If it is omitted,
+                      a P-384 key uses SHA384, a P-521 key uses SHA512, and any other uses SHA256.
                     enum:
                     - SHA256
                     - SHA384
@@ -604,17 +630,18 @@ spec:
                     type: string
                   validationProfile:
                     description: |-
-                      ValidationProfile set to RFC9483 makes p10crResponseCertReqId, macResponseProtection and
-                      kurResponseCaPubs strict. It also requires a senderNonce, digitalSignature on a response's
-                      signer and a senderKID that matches it. Default: Interoperable.
+                      ValidationProfile says how strictly responses are checked. RFC9483 changes the defaults of
+                      p10crResponseCertReqId, macResponseProtection and kurResponseCaPubs to what that RFC demands. It also
+                      requires that a response has a senderNonce, that its signer has the key usage digitalSignature, and that
+                      its senderKID matches that signer. Default: Interoperable.
                     enum:
                     - Interoperable
                     - RFC9483
                     type: string
                   version:
                     description: |-
-                      Version is the CMP version, which must be 2. Version 3 is used without being asked
-                      for where a confirmation needs it. Default: 2.
+                      Version is the CMP version, and must be 2. A confirmation that has to name its hash, as for a
+                      certificate signed with ML-DSA, is sent as version 3 regardless. Default: 2.
                     format: int32
                     maximum: 2147483647
                     minimum: -2147483648
@@ -653,19 +680,20 @@ spec:
                 properties:
                   window:
                     description: |-
-                      Window gives each Certificate that sets neither renewBefore nor renewBeforePercentage a
-                      fixed point in this part of its lifetime to renew at. An empty window means 70 to 90.
+                      Window is the part of a certificate's lifetime in which it is renewed. Each Certificate that sets
+                      neither renewBefore nor renewBeforePercentage gets its own fixed point in it. An empty window means from
+                      70 to 90 percent.
                     properties:
                       from:
-                        description: 'From is the earliest renewal, from 1 to 99.
-                          Default: 70.'
+                        description: 'From is the start of the window, as a percentage
+                          of the lifetime from 1 to 99. Default: 70.'
                         format: int32
                         maximum: 2147483647
                         minimum: -2147483648
                         type: integer
                       to:
-                        description: 'To is the latest renewal, from 1 to 99. Default:
-                          90.'
+                        description: 'To is the end of the window, as a percentage
+                          of the lifetime from 1 to 99. Default: 90.'
                         format: int32
                         maximum: 2147483647
                         minimum: -2147483648
@@ -677,37 +705,41 @@ spec:
                   about one request.
                 properties:
                   maximumDuration:
-                    description: 'MaximumDuration runs from when the CA may have taken
-                      the request. Default: 24h.'
+                    description: |-
+                      MaximumDuration is how long a transaction may take, counted from when the CA may first have received the
+                      request. Default: 24h.
                     maxLength: 32
                     type: string
                   maximumPollInterval:
-                    description: 'MaximumPollInterval is the longest wait between
-                      polls, whatever the CA suggests. Default: 5m.'
+                    description: 'MaximumPollInterval is the longest time between
+                      two polls, whatever the CA suggests. Default: 5m.'
                     maxLength: 32
                     type: string
                   maximumPolls:
-                    description: 'MaximumPolls bounds the polls of one transaction.
-                      Omitted: only maximumDuration does.'
+                    description: |-
+                      MaximumPolls is the most polls that one transaction may send. If it is omitted, only maximumDuration
+                      limits them.
                     format: int32
                     maximum: 2147483647
                     minimum: -2147483648
                     type: integer
                   minimumPollInterval:
-                    description: 'MinimumPollInterval is the least wait between polls,
-                      whatever the CA suggests. Default: 1s.'
+                    description: |-
+                      MinimumPollInterval is the shortest time between two polls of a CA that has told a request to wait,
+                      whatever the CA suggests. Default: 1s.
                     maxLength: 32
                     type: string
                 type: object
               transport:
-                description: Transport configures HTTPS. It is separate from cmpTrust.
+                description: Transport configures HTTPS, which has its own trust anchors
+                  and does not use cmpTrust.
                 properties:
                   tls:
-                    description: TLS applies to https URLs.
+                    description: TLS configures the connections to https URLs.
                     properties:
                       caConfigMapRef:
-                        description: CAConfigMapRef locates those anchors in a ConfigMap
-                          instead.
+                        description: CAConfigMapRef names a ConfigMap that holds the
+                          trust anchors for the server's TLS certificate.
                         properties:
                           key:
                             description: 'Key is the ConfigMap''s key. Default: ca.crt.'
@@ -719,8 +751,9 @@ spec:
                         - name
                         type: object
                       caSecretRef:
-                        description: 'CASecretRef locates the anchors for the server''s
-                          TLS certificate. Omitted: the public roots.'
+                        description: |-
+                          CASecretRef names the Secret that holds the trust anchors for the server's TLS certificate. If both it
+                          and caConfigMapRef are omitted, the public roots are used.
                         properties:
                           key:
                             description: 'Key is the Secret''s key. Default: ca.crt.'
@@ -743,8 +776,8 @@ spec:
                         type: object
                       maxVersion:
                         description: |-
-                          MaxVersion is the newest TLS version to offer, 1.2 or 1.3. Use 1.2 for a front end that asks
-                          for the client certificate only after it has seen the path. Omitted: 1.3.
+                          MaxVersion is the newest TLS version to offer, either 1.2 or 1.3. Use 1.2 for a server that asks for the
+                          client certificate only after it has seen the URL's path. If it is omitted, 1.3 is offered.
                         x-kubernetes-preserve-unknown-fields: true
                     type: object
                 type: object
@@ -760,9 +793,10 @@ spec:
             properties:
               conditions:
                 description: |-
-                  Conditions are Ready (spec and credentials are usable), Reachable (the endpoint responds),
-                  Accepted (the CA takes the issuer's requests) and LifetimesCapped (the issuing CA's expiry cuts
-                  certificates short). The last three gate nothing.
+                  Conditions report on the issuer. Ready says that the spec and the credentials are usable. Reachable says
+                  that the endpoint responds, Accepted that the CA accepts the issuer's requests, and LifetimesCapped that
+                  the issuing CA's own expiry cuts certificates short. The last three only inform, and hold no request
+                  back.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -822,11 +856,12 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               effective:
-                description: Effective shows the settings whose default follows another
-                  field.
+                description: Effective shows the values in use for the settings whose
+                  default depends on another field.
                 properties:
                   initialEnrollment:
-                    description: InitialEnrollment is the operation for a first revision.
+                    description: InitialEnrollment is the operation that gets a Certificate's
+                      first certificate.
                     type: string
                   kurResponseCaPubs:
                     description: KURResponseCAPubs says whether the response to a
@@ -843,8 +878,9 @@ spec:
                     - Strict
                     type: string
                   p10crResponseCertReqId:
-                    description: 'P10CRResponseCertReqID is the certReqId required
-                      in the response to a P10CR. Absent: -1 or 0.'
+                    description: |-
+                      P10CRResponseCertReqID is the certReqId that the response to a P10CR must have. If it is absent, both -1
+                      and 0 are accepted.
                     format: int32
                     maximum: 0
                     minimum: -1
@@ -858,7 +894,7 @@ spec:
                     - Signature
                     type: string
                   renewal:
-                    description: Renewal is the operation for later revisions.
+                    description: Renewal is the operation that gets its later certificates.
                     type: string
                 type: object
               issuingCA:

@@ -169,8 +169,9 @@ spec:
                 format: date-time
                 type: string
               confirmCount:
-                description: ConfirmCount counts the certConfs that may have arrived,
-                  as far as that matters.
+                description: |-
+                  ConfirmCount counts the confirmations (certConf) that may have reached the CA. It stops growing once a
+                  higher number would change nothing.
                 format: int32
                 maximum: 100
                 minimum: 0
@@ -199,8 +200,8 @@ spec:
                 - requestNonce
                 type: object
               idReused:
-                description: IDReused is true if the request was turned away under
-                  this ID before.
+                description: IDReused is true if the request was sent under this transaction
+                  ID before, and the CA did not serve it.
                 type: boolean
               implicitConfirm:
                 description: ImplicitConfirm is true when we asked to skip certConf
@@ -210,8 +211,9 @@ spec:
                 description: Message explains reason.
                 type: string
               messageTime:
-                description: MessageTime is the time in the request. With salt and
-                  senderNonce, it makes a repeat the same bytes.
+                description: |-
+                  MessageTime is the time in the request's header. It is saved with salt and senderNonce so that a
+                  repeated request has the same bytes.
                 format: date-time
                 type: string
               peerName:
@@ -253,7 +255,8 @@ spec:
                 format: date-time
                 type: string
               repeatAt:
-                description: RepeatAt is the earliest time for the next of those sends.
+                description: RepeatAt is the earliest time at which the request may
+                  be sent again.
                 format: date-time
                 type: string
               request:
@@ -267,19 +270,21 @@ spec:
                 format: byte
                 type: string
               sendCount:
-                description: SendCount counts the sends of the request that may have
-                  been served. The limit is four.
+                description: SendCount is how often the request was sent in a way
+                  that the CA may have served. The limit is four.
                 format: int32
                 maximum: 4
                 minimum: 0
                 type: integer
               senderNonce:
-                description: SenderNonce belongs to our next or outstanding message.
+                description: SenderNonce is the nonce of the message that is about
+                  to be sent, or that awaits its response.
                 format: byte
                 type: string
               sentAt:
-                description: SentAt is when the CA may first have taken the request.
-                  maximumDuration runs from here.
+                description: |-
+                  SentAt is when the CA may first have received the request. The issuer's maximumDuration counts from this
+                  time.
                 format: date-time
                 type: string
               serialNumber:
@@ -299,8 +304,8 @@ spec:
                   as CAs log it.
                 type: string
               unverifiedCount:
-                description: UnverifiedCount counts the responses to them that failed
-                  verification.
+                description: UnverifiedCount is how many responses to those confirmations
+                  failed verification.
                 format: int32
                 maximum: 100
                 minimum: 0
