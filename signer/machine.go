@@ -10,6 +10,7 @@ import (
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 	"github.com/cmp-issuer/cmp-issuer/pkicmp"
 	"github.com/cmp-issuer/cmp-issuer/signer/problem"
+	"github.com/cmp-issuer/cmp-issuer/signer/trace"
 	"github.com/cmp-issuer/cmp-issuer/signer/transaction"
 )
 
@@ -191,6 +192,9 @@ func (m *Machine) run(ctx context.Context, job Job, gate Gate, event transaction
 		var action transaction.Action
 		m.state, action = transaction.Step(before, event, env)
 		m.witness(event, &before)
+		if m.state.Phase != before.Phase {
+			trace.From(ctx).PhaseChanged(before.Phase, &m.state)
+		}
 		result.Deadline = m.state.Deadline(&env.Settings)
 
 		switch action.(type) {

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"errors"
 	"maps"
+	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -32,6 +34,17 @@ func newConnection(root *cobra.Command) *connection {
 		return slices.Sorted(maps.Keys(config.Contexts))
 	})
 	return c
+}
+
+var errNoCluster = errors.New("no cluster is configured")
+
+// connectIfConfigured returns nil where kubectl would only try its default address.
+func (c *connection) connectIfConfigured() (*kube.Cluster, error) {
+	kubeconfig, err := c.kubectl.ToRawKubeConfigLoader().RawConfig()
+	if err != nil || len(kubeconfig.Clusters) == 0 && *c.kubectl.APIServer == "" && os.Getenv("KUBERNETES_SERVICE_HOST") == "" {
+		return nil, err
+	}
+	return c.connect()
 }
 
 func (c *connection) connect() (*kube.Cluster, error) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 
 	"github.com/go-logr/logr"
@@ -17,9 +18,6 @@ import (
 
 	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/screen"
 )
-
-// version is set by the linker.
-var version = "v0.0.0-dev"
 
 const (
 	exitFinding = 1
@@ -65,6 +63,7 @@ func run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 }
 
 func rootCommand() *cobra.Command {
+	build, _ := debug.ReadBuildInfo()
 	root := &cobra.Command{
 		Use:   "kubectl-cmp",
 		Short: "Explain, check and revoke what cmp-issuer issues",
@@ -74,7 +73,7 @@ The exit status is 0 if all is well, 1 if something is wrong with what was looke
 revocation did not happen, and 2 if the command could not do its work.
 
 For completion through kubectl, put a link to this program named kubectl_complete-cmp on the PATH.`,
-		Version:       version,
+		Version:       pluginVersion(version, build),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl cmp"},
@@ -84,6 +83,7 @@ For completion through kubectl, put a link to this program named kubectl_complet
 	})
 	connection := newConnection(root)
 	root.AddCommand(explainCommand(connection), checkCommand(connection), revokeCommand(connection), optionsCommand())
+	root.AddCommand(decodeCommand(), versionCommand(connection))
 	root.SetUsageTemplate(withoutGlobalFlags(root.UsageTemplate()))
 	return root
 }

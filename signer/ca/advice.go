@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/cmp-issuer/cmp-issuer/pkicmp"
+	"github.com/cmp-issuer/cmp-issuer/signer/problem"
 )
 
 // evidence is a refusal, with what we know about it.
@@ -28,26 +29,26 @@ const aRequestKeepsItsOperation = "delete this request, so that cert-manager mak
 
 // advise names the setting that a refusal points to, or returns "". Most servers give one failInfo
 // for many causes, so their words come first. Other tenants may see the result.
-func (c *Conversation) advise(e evidence) string {
+func (c *Conversation) advise(e evidence) (problem.Suspect, string) {
 	switch facts := &c.Facts; {
 	case e.has(pkicmp.SystemUnavail | pkicmp.SystemFailure | pkicmp.TimeNotAvailable | pkicmp.TransactionIDInUse | pkicmp.CertRevoked):
-		return ""
+		return problem.NoSuspect, ""
 	case facts.NoCommonName && e.mentions("commonname", "common name"):
-		return "the CA demands a common name: set commonName in the Certificate, or the annotation cert-manager.io/common-name on its Ingress or Gateway"
+		return problem.SuspectOther, "the CA demands a common name: set commonName in the Certificate, or the annotation cert-manager.io/common-name on its Ingress or Gateway"
 	case e.mentions("status generated") && facts.Renewal:
-		return "the one-time password is spent: set protocol.renewal: KUR and " + aRequestKeepsItsOperation + ", or have the end entity reset at the CA"
+		return problem.SuspectSpentPassword, "the one-time password is spent: set protocol.renewal: KUR and " + aRequestKeepsItsOperation + ", or have the end entity reset at the CA"
 	case e.mentions("status generated"):
-		return "the one-time password is spent: have the end entity reset at the CA"
+		return problem.SuspectSpentPassword, "the one-time password is spent: have the end entity reset at the CA"
 	case e.mentions("iteration"):
-		return "set algorithm.iterationCount to a number that the CA takes"
+		return problem.SuspectIterationCount, "set algorithm.iterationCount to a number that the CA takes"
 	case e.has(pkicmp.WrongAuthority), e.mentions("recipient") && !e.has(pkicmp.BadRecipientNonce):
-		return c.adviseOnRecipient(e.message.Header.Sender)
+		return problem.SuspectRecipient, c.adviseOnRecipient(e.message.Header.Sender)
 	case e.has(pkicmp.BadTime):
-		return "check the clocks of this cluster and of the CA"
+		return problem.SuspectOther, "check the clocks of this cluster and of the CA"
 	case e.has(pkicmp.BadPOP) && facts.RAVerified:
-		return "set protocol.proofOfPossession: Signature, or have the CA allow raVerified; most take it only from a signing RA"
+		return problem.SuspectProofOfPossession, "set protocol.proofOfPossession: Signature, or have the CA allow raVerified; most take it only from a signing RA"
 	case e.has(pkicmp.BadCertTemplate) && facts.CertProfile == "" && (len(e.status.Text) == 0 || e.mentions("profile", "badcerttemplate")):
-		return "no profile was named, and this CA may need protocol.certProfile"
+		return problem.SuspectProfile, "no profile was named, and this CA may need protocol.certProfile"
 	}
 	return c.adviseOnCredentials(e)
 }
@@ -63,28 +64,36 @@ func (c *Conversation) adviseOnRecipient(sender pkicmp.Name) string {
 	return "check protocol.recipient; a gateway or an RA may want its own name there, and not the CA's"
 }
 
-func (c *Conversation) adviseOnCredentials(e evidence) string {
+func (c *Conversation) adviseOnCredentials(e evidence) (problem.Suspect, string) {
 	const aboutSigner = pkicmp.BadMessageCheck | pkicmp.WrongIntegrity | pkicmp.SignerNotTrusted | pkicmp.NotAuthorized
 	isError, mac := e.message.Body.Type() == pkicmp.TypeError, c.mac()
 	vague := isError && e.status.FailInfo&^pkicmp.BadRequest == 0
 	switch {
 	case e.request == pkicmp.TypeKUR && (vague || e.has(aboutSigner)):
-		return unsupportedAdvice(pkicmp.TypeKUR)
+		return problem.SuspectOperation, unsupportedAdvice(pkicmp.TypeKUR)
 	case mac == nil && e.has(pkicmp.BadAlg):
-		return "check that the CA takes this kind of key, and protocol.signatureDigest"
+		return problem.SuspectOther, "check that the CA takes this kind of key, and protocol.signatureDigest"
 	case mac == nil && !c.Facts.OwnKey && (vague || e.has(aboutSigner)):
-		return fmt.Sprintf("the request was protected with %s; check that the CA accepts it", c.Client.Credentials)
+		return problem.SuspectOther, fmt.Sprintf("the request was protected with %s; check that the CA accepts it", c.Client.Credentials)
 	case mac == nil:
-		return ""
+		return problem.NoSuspect, ""
 	// An old server calls a suite that it does not know a bad format.
 	case e.has(pkicmp.BadAlg), isError && e.has(pkicmp.BadDataFormat), e.mentions("algorithm"):
-		return fmt.Sprintf("check that the CA supports the suite sent, %s", mac)
+		return problem.SuspectSuite, fmt.Sprintf("check that the CA supports the suite sent, %s", mac)
 	case e.verified && e.message.ProtectionKind() == pkicmp.MACProtected && !e.has(aboutSigner):
-		return "" // The CA knows the password.
+		return problem.NoSuspect, "" // The CA knows the password.
 	case e.has(aboutSigner), vague && (e.status.FailInfo == 0 || e.mentions("password", "secret", "verif", "authenticat", "protection")):
-		return fmt.Sprintf("check the reference and the password, and that the CA supports the suite sent, %s", mac)
+		return e.macSuspect(), fmt.Sprintf("check the reference and the password, and that the CA supports the suite sent, %s", mac)
 	}
-	return ""
+	return problem.NoSuspect, ""
+}
+
+// macSuspect is for a MAC that the CA could not verify.
+func (e *evidence) macSuspect() problem.Suspect {
+	if e.mentions("password", "secret", "reference", "authenticat") {
+		return problem.SuspectPassword
+	}
+	return problem.SuspectPasswordOrSuite
 }
 
 // unsupportedAdvice is for a server that may not take this type of request at all.

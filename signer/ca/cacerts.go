@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cmp-issuer/cmp-issuer/pkicmp"
+	"github.com/cmp-issuer/cmp-issuer/signer/trace"
 	"github.com/cmp-issuer/cmp-issuer/signer/transaction"
 )
 
@@ -39,11 +40,13 @@ func (c *Conversation) askCACerts(ctx context.Context, state *transaction.State,
 	if sealed(); err != nil {
 		return false
 	}
-	response, failure, release := c.exchange(ctx, state, question)
+	exchange, release := c.exchange(ctx, state, question)
 	defer release()
-	if failure != nil {
+	response := exchange.Response
+	if response == nil {
 		return false
 	}
+	trace.From(ctx).Exchanged(exchange)
 	if body, ok := response.Body.(*pkicmp.General); ok {
 		listed, _ := body.CACerts() // A list that cannot be read is an empty one.
 		client.learn(slices.Concat(listed, response.ExtraCerts))

@@ -11,6 +11,7 @@ import (
 	"github.com/cmp-issuer/cmp-issuer/pkicmp"
 	"github.com/cmp-issuer/cmp-issuer/signer/ca/trust"
 	"github.com/cmp-issuer/cmp-issuer/signer/problem"
+	"github.com/cmp-issuer/cmp-issuer/signer/trace"
 	"github.com/cmp-issuer/cmp-issuer/signer/transaction"
 )
 
@@ -191,8 +192,9 @@ func fillFollowUp(message *pkicmp.Message, state *transaction.State) {
 
 // Send sends the composed message, and returns what came of it.
 func (c *Conversation) Send(ctx context.Context, state *transaction.State) transaction.Event {
-	message, failure, release := c.exchange(ctx, state, c.outgoing)
+	exchange, release := c.exchange(ctx, state, c.outgoing)
 	defer release()
+	message, failure := exchange.Response, exchange.Failure
 	switch {
 	case failure == nil:
 	case failure.Delivery == pkicmp.NotDelivered:
@@ -201,6 +203,8 @@ func (c *Conversation) Send(ctx context.Context, state *transaction.State) trans
 		return transaction.NoResponse{Problem: describeFailure(failure, c.outgoing.Body.Type())}
 	}
 	response, missingIssuer := c.read(message, state, false)
+	exchange.Reading = response
+	trace.From(ctx).Exchanged(exchange)
 	// A response that may hold a certificate is saved before anything else is sent.
 	if refusal := response.Kind == transaction.Rejection || response.Kind == transaction.Error; refusal && missingIssuer &&
 		c.askCACerts(ctx, state, c.Now().Add(-caCertsPeriod)) {
@@ -215,10 +219,8 @@ func (c *Conversation) Probe(ctx context.Context, state *transaction.State) tran
 	return transaction.Probed{Problem: c.Client.Probe(ctx, c.url(state), c.Now())}
 }
 
-// exchange holds the response's memory until release is called.
-func (c *Conversation) exchange(ctx context.Context, state *transaction.State, message *pkicmp.Message) (
-	response *pkicmp.Message, failure *pkicmp.ExchangeError, release func(),
-) {
+// exchange holds the response's memory until release is called. The caller traces a response, once it has read it.
+func (c *Conversation) exchange(ctx context.Context, state *transaction.State, message *pkicmp.Message) (e trace.Exchange, release func()) {
 	release = func() {}
 	client, url := c.Client.HTTP, c.url(state)
 	client.Cookies = c.Cookies
@@ -229,14 +231,20 @@ func (c *Conversation) exchange(ctx context.Context, state *transaction.State, m
 		}
 		return err
 	}
+	e = trace.Exchange{URL: pkicmp.DisplayURL(url), Request: message, MAC: c.mac()}
+	trace.From(ctx).Sending(e)
 	began, done := c.Now(), c.Meter.Waiting()
-	response, _, err := client.Exchange(ctx, url, message.Raw)
+	var err error
+	e.Response, e.HTTP, err = client.Exchange(ctx, url, message.Raw)
 	done()
-	c.Meter.Exchanged(c.Now().Sub(began))
-	failure, _ = errors.AsType[*pkicmp.ExchangeError](err)
-	c.Client.recordContact(url, contactOf(failure, c.Now()))
-	if response != nil {
-		c.Client.learnRecipient(response.Header.Sender)
+	e.Took = c.Now().Sub(began)
+	c.Meter.Exchanged(e.Took)
+	e.Failure, _ = errors.AsType[*pkicmp.ExchangeError](err)
+	c.Client.recordContact(url, contactOf(e.Failure, c.Now()))
+	if e.Response != nil {
+		c.Client.learnRecipient(e.Response.Header.Sender)
+	} else {
+		trace.From(ctx).Exchanged(e)
 	}
-	return response, failure, release
+	return e, release
 }

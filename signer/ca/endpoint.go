@@ -101,8 +101,16 @@ func (c *Client) route(ownKey bool, now time.Time) (url, backup string) {
 
 // describeFailure says what an exchange without a CMP response points to. request is the message's type.
 func describeFailure(failure *pkicmp.ExchangeError, request pkicmp.BodyType) *problem.Problem {
-	described := &problem.Problem{Reason: problem.HTTPError, Fault: problem.InServer, RetryAfter: failure.HTTP.RetryAfter}
-	var advice string
+	described, advice := classifyFailure(failure, request)
+	if described.Message = failure.Error(); advice != "" {
+		described.Message = fmt.Sprintf("%v; %s", failure, advice)
+	}
+	described.Summary = described.Message
+	return described
+}
+
+func classifyFailure(failure *pkicmp.ExchangeError, request pkicmp.BodyType) (described *problem.Problem, advice string) {
+	described = &problem.Problem{Reason: problem.HTTPError, Fault: problem.InServer, RetryAfter: failure.HTTP.RetryAfter}
 	switch code := failure.HTTP.Code; {
 	case failure.Delivery == pkicmp.MaybeServed:
 		described.Reason = problem.NoResponse
@@ -122,11 +130,13 @@ func describeFailure(failure *pkicmp.ExchangeError, request pkicmp.BodyType) *pr
 	default:
 		advice = "check the URL's path and the CA's alias"
 	}
-	if described.Message = failure.Error(); advice != "" {
-		described.Message = fmt.Sprintf("%v; %s", failure, advice)
-	}
-	described.Summary = described.Message
-	return described
+	return described, advice
+}
+
+// FailureAdvice names the setting that an exchange without a CMP response points to, or returns "".
+func FailureAdvice(failure *pkicmp.ExchangeError, request pkicmp.BodyType) string {
+	_, advice := classifyFailure(failure, request)
+	return advice
 }
 
 // TLSAdvice names the setting that a failed handshake points to, or returns "".

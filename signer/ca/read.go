@@ -45,7 +45,7 @@ func (c *Conversation) read(message *pkicmp.Message, state *transaction.State, m
 		r.VerifyErr = err.Error()
 	}
 	if r.Kind == transaction.Rejection || r.Kind == transaction.Error {
-		r.Advice = c.advise(evidence{status: status, message: message, verified: verifyErr == nil, request: state.Request})
+		r.Suspect, r.Advice = c.advise(evidence{status: status, message: message, verified: verifyErr == nil, request: state.Request})
 	}
 	if len(certificate) > 0 {
 		r.Certificate = Identify(certificate)

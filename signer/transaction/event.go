@@ -39,6 +39,7 @@ type Response struct {
 
 	// Status holds the CA's own words, bounded. Advice is what they point to.
 	Status, Advice string
+	Suspect        problem.Suspect
 	FailInfo       pkicmp.FailInfo
 
 	Sender          pkicmp.Name

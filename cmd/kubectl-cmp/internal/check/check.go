@@ -20,6 +20,7 @@ import (
 // checker is one run.
 type checker struct {
 	Report
+	target  *Target
 	cluster *kube.Cluster
 	issuer  v1alpha1.Issuer
 	spec    *v1alpha1.IssuerSpec
@@ -27,43 +28,61 @@ type checker struct {
 }
 
 // Issuer runs every check that the ones before it allow. The names are tried against policy.allow.
-func Issuer(ctx context.Context, cluster *kube.Cluster, issuer v1alpha1.Issuer, names []string) *Report {
-	c := &checker{Report: Report{Issuer: kube.Describe(issuer)}, cluster: cluster, issuer: issuer}
-	c.awaitStatus(ctx)
+func Issuer(ctx context.Context, target *Target, names []string) *Report {
+	c := &checker{Report: Report{Issuer: kube.Describe(target.Issuer)}, target: target, cluster: target.Cluster, issuer: target.Issuer}
+	applied := target.Files == nil
+	if applied {
+		c.awaitStatus(ctx)
+	} else {
+		c.Issuer += ", from " + screen.Text(target.InFile.File)
+	}
 	c.spec, c.now = c.issuer.GetSpec().Effective(), time.Now()
 	var loaded *issuers.Issuer
 	if c.checkSpec() {
 		c.checkNames(ctx, names)
-		c.checkCertificates(ctx)
+		if applied {
+			c.checkCertificates(ctx)
+		}
 		loaded = c.checkSecrets(ctx)
 	} else {
 		c.add(Secrets, Skip, "the spec must be valid first", "")
 	}
-	c.checkRBAC(ctx)
+	if applied {
+		c.checkRBAC(ctx)
+	}
 	if loaded != nil {
 		c.checkEndpoints(ctx, &loaded.Client.HTTP)
 	} else {
 		c.add(TLS, Skip, "it takes the issuer's Secrets", "")
 		c.add(Endpoint, Skip, "it takes the issuer's Secrets", "")
 	}
-	c.checkStatus()
-	c.checkRequests(ctx)
+	if applied {
+		c.checkStatus()
+		c.checkRequests(ctx)
+	}
 	return &c.Report
 }
 
 func (c *checker) checkSpec() bool {
-	errs := validation.Issuer(c.issuer)
-	for _, err := range errs {
-		c.add(Spec, Fail, err.Error(), "kubectl edit "+c.reference())
+	errs, unknown, fix := validation.Issuer(c.issuer), c.target.InFile.Unknown, "kubectl edit "+c.reference()
+	if c.target.Files != nil {
+		fix = ""
 	}
-	if len(errs) == 0 {
+	for _, err := range unknown {
+		c.add(Spec, Fail, err.Error(), "check its spelling and its indentation")
+	}
+	for _, err := range errs {
+		c.add(Spec, Fail, err.Error(), fix)
+	}
+	valid := len(errs)+len(unknown) == 0
+	if valid {
 		c.add(Spec, Pass, fmt.Sprintf("enrolls by %s and renews by %s, protected by %s",
 			c.spec.Protocol.InitialEnrollment, c.spec.Protocol.Renewal, c.spec.Protection.Type), "")
 	}
 	for _, warning := range validation.Warnings(c.issuer) {
 		c.addAdvised(Spec, Warn, warning, ": ")
 	}
-	return len(errs) == 0
+	return valid
 }
 
 // reference names the issuer to kubectl.
@@ -77,7 +96,11 @@ func (c *checker) reference() string {
 // addError reports what the signer or the API server said.
 func (c *checker) addError(area Area, err error, unchecked string) {
 	if cause := problem.In(err); cause != nil {
-		c.addAdvised(area, Fail, cause.Message, "; ")
+		finding := Advised(area, Fail, cause.Message)
+		if c.target.Files != nil && (cause.Reason == problem.SecretNotFound || cause.Reason == problem.ConfigMapNotFound) {
+			finding.Fix = "correct the name, or add it to the files, as kubectl create prints it with --dry-run=client -o yaml"
+		}
+		c.Add(finding)
 	} else if unseen := kube.Unseen(err); unseen != nil {
 		c.addAdvised(area, Skip, unchecked+": "+unseen.Error(), "; ")
 	} else {
@@ -86,7 +109,11 @@ func (c *checker) addError(area Area, err error, unchecked string) {
 }
 
 func (c *checker) checkSecrets(ctx context.Context) *issuers.Issuer {
-	loaded, err := c.cluster.Load(ctx, c.issuer)
+	var loaded *issuers.Issuer
+	namespace, err := c.target.SecretNamespace(ctx)
+	if err == nil {
+		loaded, err = issuers.Load(ctx, c.target.Secrets(), c.issuer, namespace)
+	}
 	if err != nil {
 		c.addError(Secrets, err, "not checked")
 		return nil

@@ -25,14 +25,14 @@ const maxRefusedCertificates = 10
 
 // checkNames says which rule covers each name, if it were requested in the current namespace.
 func (c *checker) checkNames(ctx context.Context, names []string) {
-	namespace := &policy.Namespace{Name: cmp.Or(c.issuer.GetNamespace(), c.cluster.Namespace)}
 	for _, name := range names {
-		identity, err := identityOf(name)
+		identity, err := IdentityOf(name)
 		if err != nil {
 			c.add(Policy, Fail, fmt.Sprintf("%s is not a subject: %v", pkicmp.Quote(name), err), "")
 			continue
 		}
-		if namespace.Labels, err = c.cluster.LabelsFor(ctx, c.issuer, namespace.Name); err != nil {
+		namespace, err := c.target.RequestNamespace(ctx)
+		if err != nil {
 			c.addError(Policy, err, name+" is not checked")
 			continue
 		}
@@ -47,8 +47,8 @@ func (c *checker) checkNames(ctx context.Context, names []string) {
 	}
 }
 
-// identityOf tells the kind of a name by its form.
-func identityOf(name string) (identity policy.Identity, err error) {
+// IdentityOf tells the kind of a name by its form.
+func IdentityOf(name string) (identity policy.Identity, err error) {
 	_, notAddress := netip.ParseAddr(name)
 	switch {
 	case strings.Contains(name, "://") || strings.HasPrefix(name, "urn:"):

@@ -20,6 +20,16 @@ const (
 	TLS      Area = "tls"
 	Endpoint Area = "endpoint"
 	Status   Area = "status"
+
+	// These are a trial's.
+	Enroll   Area = "enroll"
+	Subject  Area = "subject"
+	AltNames Area = "sans"
+	Usages   Area = "usages"
+	Lifetime Area = "lifetime"
+	Renew    Area = "renew"
+	Revoke   Area = "revoke"
+	Save     Area = "save"
 )
 
 // Result is a finding's verdict.
@@ -38,26 +48,76 @@ type Finding struct {
 	Area   Area   `json:"area"`
 	Result Result `json:"result"`
 	Detail string `json:"detail"`
-	Fix    string `json:"fix,omitempty"`
+	Remedy
+}
+
+// Remedy is what to do about a finding.
+type Remedy struct {
+	Fix string `json:"fix,omitempty"`
+	// Set completes Fix.
+	Set []Setting `json:"set,omitempty"`
+	// Otherwise is for where Fix does not apply.
+	Otherwise *Remedy `json:"otherwise,omitempty"`
+}
+
+// Setting is a field of the issuer. Its value is YAML, with <...> for what only the CA's administrator knows.
+type Setting struct {
+	Field string `json:"field"`
+	Value string `json:"value"`
 }
 
 // Report is all findings about one issuer.
 type Report struct {
 	Issuer   string    `json:"issuer"`
 	Findings []Finding `json:"checks"`
+	// Certificates are those that a trial has, or may have, left at the CA.
+	Certificates []Certificate `json:"certificates,omitempty"`
+}
+
+// Certificate is one of a trial. Its serial number is empty if the CA may have issued one without sending it.
+type Certificate struct {
+	Serial        string `json:"serial,omitempty"`
+	TransactionID string `json:"transactionID"`
+	Revoked       bool   `json:"revoked"`
+}
+
+// Add makes a finding's text safe to print, and appends it.
+func (r *Report) Add(f Finding) {
+	f.Detail = screen.Text(f.Detail)
+	for remedy := &f.Remedy; remedy != nil; remedy = remedy.Otherwise {
+		remedy.Fix = screen.Text(remedy.Fix)
+		for i := range remedy.Set {
+			remedy.Set[i].Value = screen.Text(remedy.Set[i].Value)
+		}
+	}
+	r.Findings = append(r.Findings, f)
 }
 
 func (r *Report) add(area Area, result Result, detail, fix string) {
-	r.Findings = append(r.Findings, Finding{area, result, screen.Text(detail), screen.Text(fix)})
+	r.Add(Finding{area, result, detail, Remedy{Fix: fix}})
 }
 
-// addAdvised takes a message that ends with its own advice, after the last separator.
-func (r *Report) addAdvised(area Area, result Result, message, separator string) {
+// Advised makes a finding of a message that ends with its own advice, after a semicolon.
+func Advised(area Area, result Result, message string) Finding {
+	return advised(area, result, message, "; ")
+}
+
+func advised(area Area, result Result, message, separator string) Finding {
 	if at := strings.LastIndex(message, separator); at >= 0 {
-		r.add(area, result, message[:at], message[at+len(separator):])
-	} else {
-		r.add(area, result, message, "")
+		return Finding{area, result, message[:at], Remedy{Fix: message[at+len(separator):]}}
 	}
+	return Finding{Area: area, Result: result, Detail: message}
+}
+
+func (r *Report) addAdvised(area Area, result Result, message, separator string) {
+	r.Add(advised(area, result, message, separator))
+}
+
+// AllowsTrial reports whether the spec, the Secrets and the way to the CA have been checked, and work.
+func (r *Report) AllowsTrial() bool {
+	return !slices.ContainsFunc(r.Findings, func(f Finding) bool {
+		return f.Result == Fail && slices.Contains([]Area{Spec, Secrets, TLS, Endpoint}, f.Area) || f.Result == Skip && f.Area == Secrets
+	})
 }
 
 // Failed reports whether any check failed.
@@ -72,8 +132,13 @@ func (r *Report) Write(out *screen.Screen) {
 	out.Heading(r.Issuer)
 	for _, f := range r.Findings {
 		label := fmt.Sprintf("%s  %-10s", strings.ToUpper(string(f.Result)), f.Area)
-		if out.Item(styles[f.Result], label, f.Detail); f.Fix != "" {
-			out.Item(screen.Bold, strings.Repeat(" ", len(label))+"Fix: ", f.Fix)
+		out.Item(styles[f.Result], label, f.Detail)
+		indent, word := strings.Repeat(" ", len(label)), "Fix: "
+		for remedy := &f.Remedy; remedy != nil && remedy.Fix != ""; remedy, word = remedy.Otherwise, "Or:  " {
+			out.Item(screen.Bold, indent+word, remedy.Fix)
+			for _, setting := range remedy.Set { // Never wrapped, so that it can be pasted.
+				fmt.Fprintf(out, "%s       %s\n", indent, out.Paint(screen.Cyan, setting.Field+": "+setting.Value))
+			}
 		}
 	}
 }

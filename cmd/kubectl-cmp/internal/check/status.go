@@ -2,21 +2,15 @@ package check
 
 import (
 	"context"
-	"slices"
 	"time"
 
-	apiutil "github.com/cert-manager/cert-manager/pkg/api/util"
-	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	cmmeta "github.com/cert-manager/cert-manager/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
-	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/kube"
 	"github.com/cmp-issuer/cmp-issuer/signer/issuers"
-	"github.com/cmp-issuer/cmp-issuer/signer/problem"
 )
 
 func (c *checker) ref() cmmeta.IssuerReference {
@@ -68,29 +62,4 @@ func (c *checker) condition(conditionType string) *metav1.Condition {
 		return nil
 	}
 	return condition
-}
-
-// onlyRequestsShow are the faults in credentials and trust that it takes a CMP exchange to find.
-var onlyRequestsShow = []problem.Reason{
-	problem.UnauthenticatedError, problem.TurnedAway, problem.UnverifiedResponse, problem.UntrustedCertificate,
-}
-
-// checkRequests learns from the requests that are waiting, one of each cause.
-func (c *checker) checkRequests(ctx context.Context) {
-	var requests cmapi.CertificateRequestList
-	if err := c.cluster.Client.List(ctx, &requests, client.InNamespace(c.issuer.GetNamespace())); err != nil {
-		c.addError(Status, kube.MayNot(err, "list its CertificateRequests"), "the CA's answers are not checked")
-	}
-	untold := slices.Clone(onlyRequestsShow)
-	for _, request := range requests.Items {
-		ready := apiutil.GetCertificateRequestCondition(&request, cmapi.CertificateRequestConditionReady)
-		if request.Spec.IssuerRef != c.ref() || ready == nil || ready.Reason != cmapi.CertificateRequestReasonPending {
-			continue
-		}
-		cause := problem.Parse(ready.Message)
-		if i := slices.Index(untold, cause.Reason); i >= 0 {
-			untold = slices.Delete(untold, i, i+1)
-			c.addAdvised(Status, Fail, "request "+client.ObjectKeyFromObject(&request).String()+" is pending: "+cause.Message, "; ")
-		}
-	}
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 )
 
-// usualNamespace is where the documentation installs the chart.
-const usualNamespace = "cmp-issuer-system"
+// UsualNamespace is where the documentation installs the chart.
+const UsualNamespace = "cmp-issuer-system"
 
 // Release is the installed chart.
 type Release struct {
@@ -24,6 +24,7 @@ type Release struct {
 	// The rest is known only from the controller's Deployment.
 	CertManager         ServiceAccount
 	KubeletClientIssuer string
+	Image               string
 }
 
 // ServiceAccount names an account.
@@ -48,7 +49,7 @@ func (c *Cluster) Release(ctx context.Context) (Release, error) {
 		case err != nil:
 			return c.given, MayNot(err, "list Deployments to find cmp-issuer's controller"+flags)
 		case len(found) == 0:
-			return c.given, &UnseenError{"no Deployment of cmp-issuer's controller was found; if it is installed outside " + usualNamespace + strings.Replace(flags, ";", ",", 1)}
+			return c.given, &UnseenError{"no Deployment of cmp-issuer's controller was found; if it is installed outside " + UsualNamespace + strings.Replace(flags, ";", ",", 1)}
 		}
 		return c.given, &UnseenError{"more than one Deployment looks like cmp-issuer's controller" + flags}
 	})
@@ -59,7 +60,7 @@ func (c *Cluster) Release(ctx context.Context) (Release, error) {
 func (c *Cluster) findReleases(ctx context.Context) ([]Release, error) {
 	namespace := c.given.Namespace
 	if namespace == "" {
-		namespace = cmp.Or(c.webhookNamespace(ctx), usualNamespace)
+		namespace = cmp.Or(c.webhookNamespace(ctx), UsualNamespace)
 	}
 	return c.releasesIn(ctx, namespace)
 }
@@ -99,7 +100,7 @@ func (c *Cluster) releasesIn(ctx context.Context, namespace string) ([]Release, 
 			releases = append(releases, Release{
 				Namespace: deployment.Namespace, ServiceAccount: pod.ServiceAccountName,
 				CertManager:         ServiceAccount{flags["--cert-manager-namespace"], certManager},
-				KubeletClientIssuer: flags["--kubelet-client-issuer"],
+				KubeletClientIssuer: flags["--kubelet-client-issuer"], Image: pod.Containers[0].Image,
 			})
 		}
 	}
