@@ -12,11 +12,7 @@ export PATH := $(CURDIR)/.tools/bin:$(CURDIR)/.tools/conda/bin:$(PATH)
 # Cached findings hold absolute paths, so a shared cache would report another checkout's files.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/golangci-lint-cache
 
-VERSION ?= $(shell git describe --tags --match 'v*' --dirty 2>/dev/null || echo v0.0.0-dev)
-IMAGE ?= ghcr.io/cmp-issuer/cmp-issuer
-CHART_REPOSITORY ?= oci://ghcr.io/cmp-issuer/charts
-CHART = dist/cmp-issuer-$(VERSION:v%=%).tgz
-ARCH ?= $(shell GOTOOLCHAIN=local go env GOARCH)
+VERSION ?= $(shell git describe --tags --match 'v*' --dirty 2>/dev/null || sed -n 's/^appVersion: //p' charts/cmp-issuer/Chart.yaml)
 LDFLAGS = -s -w -X main.version=$(VERSION)
 
 .PHONY: all
@@ -121,35 +117,7 @@ verify: ## Fail if generated files or go.mod are out of date
 	go mod tidy -diff
 	hack/unchanged-by.sh $(MAKE) generate
 
-.PHONY: FORCE
-dist/linux-%/cmp-issuer: FORCE
-	GOOS=linux GOARCH=$* go build -ldflags '$(LDFLAGS)' -o $@ ./cmd/cmp-issuer
-
-.PHONY: image
-image: dist/linux-$(ARCH)/cmp-issuer ## Build the image into dist/image.tar, without Docker
-	go run ./hack/image -tag $(IMAGE):$(VERSION) -output dist/image.tar $(ARCH)=$<
-
-.PHONY: chart
-chart: ## Package the chart into dist/, with IMAGE as its default image
-	@hack/tools.sh helm
-	@rm -rf dist/chart && mkdir -p dist && cp -R charts/cmp-issuer dist/chart
-	sed 's|^  repository: .*|  repository: $(IMAGE)|' charts/cmp-issuer/values.yaml >dist/chart/values.yaml
-	helm package dist/chart --version $(VERSION:v%=%) --app-version $(VERSION) --destination dist
-
-.PHONY: e2e-cluster
-e2e-cluster: image chart thirdparty ## Test the image and the packaged chart on the cluster in KUBECONFIG
-	go test -c -o bin/cluster.test ./e2e/cluster
-	$(if $(LOAD_IMAGE),$(CLUSTER_EXEC) $(LOAD_IMAGE) dist/image.tar)
-	$(CLUSTER_EXEC) bin/cluster.test -test.v -test.timeout 40m -chart $(CHART) -ca-host '$(CA_HOST)' $(CLUSTERFLAGS)
-
-.PHONY: plugins
-plugins: ## Build kubectl-cmp for each platform into dist/plugins
-	hack/plugins.sh dist/plugins '$(LDFLAGS)'
-
-.PHONY: publish
-publish: dist/linux-amd64/cmp-issuer dist/linux-arm64/cmp-issuer chart ## Push the multi-arch image and the chart
-	go run ./hack/image -tag $(IMAGE):$(VERSION) amd64=dist/linux-amd64/cmp-issuer arm64=dist/linux-arm64/cmp-issuer
-	helm push $(CHART) $(CHART_REPOSITORY)
+include hack/release.mk
 
 .PHONY: clean
 clean: ## Remove what was built, keeping the fetched programs

@@ -12,6 +12,8 @@ openssl=3.6.5
 golangci_lint=2.15.0
 prometheus=3.5.0
 actionlint=1.7.12
+cosign=3.0.4
+syft=1.44.0
 controller_gen=0.23.0
 
 tools=$PWD/.tools${KUBERNETES_VERSION:+/kubernetes-$KUBERNETES_VERSION}
@@ -32,6 +34,8 @@ conda_package() {
     helm) echo "kubernetes-helm=$helm" ;;
     openssl) echo "openssl=$openssl" ;;
     actionlint) echo "actionlint=$actionlint" ;;
+    cosign) echo "cosign=$cosign" ;;
+    syft) echo "syft=$syft" ;;
     *) die "unknown program $1" ;;
   esac
 }
@@ -69,6 +73,14 @@ from_release() {
       ;;
     actionlint)
       url=https://github.com/rhysd/actionlint/releases/download/v$actionlint name=actionlint_$actionlint
+      download "$1" "$url/${name}_${os}_$arch.tar.gz" "$url/${name}_checksums.txt" "$1"
+      ;;
+    cosign)
+      url=https://github.com/sigstore/cosign/releases/download/v$cosign
+      download "$1" "$url/cosign-$os-$arch" "$url/cosign_checksums.txt"
+      ;;
+    syft)
+      url=https://github.com/anchore/syft/releases/download/v$syft name=syft_$syft
       download "$1" "$url/${name}_${os}_$arch.tar.gz" "$url/${name}_checksums.txt" "$1"
       ;;
     openssl) command -v openssl >/dev/null || die "install OpenSSL, or micromamba" ;;

@@ -18,8 +18,9 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 90
     steps:
+      # The upgrade tests build the latest release from its commit.
       - uses: actions/checkout@v5
-        with: {persist-credentials: false}
+        with: {persist-credentials: false, fetch-depth: 0}
       - uses: actions/setup-go@v6
         with: {go-version: "1.27"}
       # The interoperability tests need a newer OpenSSL than the runner has.
@@ -27,15 +28,18 @@ jobs:
         with: {init-shell: none}
       - name: Let tests give OpenSSL's server a network namespace
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      # The captured CMP messages are not part of the repository.
-      - run: make --keep-going verify lint test TESTFLAGS="-skip Capture"
+      - name: Install Apache, which tests put in front of the CA
+        run: sudo apt-get update && sudo apt-get install --yes --no-install-recommends apache2-bin
+      # Captured messages and sample hierarchies are not in the repository. Their tests skip unless CI is set.
+      - run: env -u CI make --keep-going verify lint test test-release
 
   cluster:
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     steps:
+      # The upgrade tests build the latest release from its commit.
       - uses: actions/checkout@v5
-        with: {persist-credentials: false}
+        with: {persist-credentials: false, fetch-depth: 0}
       - uses: actions/setup-go@v6
         with: {go-version: "1.27"}
       - uses: helm/kind-action@v1
@@ -58,15 +62,14 @@ jobs:
     permissions:
       contents: write
       packages: write
+      id-token: write # cosign signs under this workflow's identity
     env:
       VERSION: ${{ github.ref_name }}
-      GOFLAGS: -trimpath
     steps:
       - uses: actions/checkout@v5
         with: {persist-credentials: false}
       - uses: actions/setup-go@v6
         with: {go-version: "1.27", cache: false}
-      - run: make plugins
       - uses: docker/login-action@v3
         with:
           registry: ghcr.io
@@ -76,4 +79,4 @@ jobs:
       - name: Create the release
         env:
           GH_TOKEN: ${{ github.token }}
-        run: gh release create "$VERSION" --verify-tag --generate-notes dist/plugins/* dist/cmp-issuer-*.tgz
+        run: gh release create "$VERSION" --verify-tag --generate-notes dist/release/*

@@ -11,7 +11,7 @@ import (
 const managedBindings = "cmp-issuer.io/managed=true"
 
 func TestLifecycle(t *testing.T) {
-	for _, helm := range helms {
+	for _, helm := range []helm{helm4, helm3} {
 		t.Run(helm.name, func(t *testing.T) {
 			ctx := t.Context()
 			tenant, departing := newTenant(t), newTenant(t)
@@ -84,7 +84,8 @@ func (r release) replacePods(t *testing.T, action func()) {
 // uninstall also checks that nothing stays that grants access or stands in the way of a request.
 func (r release) uninstall(t *testing.T) {
 	t.Helper()
-	check(t, r.run(t.Context(), "uninstall", r.name))
+	_, err := r.run(t.Context(), "uninstall", r.name)
+	check(t, err)
 	const kinds = "validatingwebhookconfigurations,mutatingwebhookconfigurations,validatingadmissionpolicies," +
 		"validatingadmissionpolicybindings,clusterroles,clusterrolebindings,rolebindings,pods"
 	eventually(t, func() error {

@@ -11,6 +11,8 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
@@ -27,9 +29,13 @@ import (
 )
 
 var (
-	chartFlag        = flag.String("chart", "", "the packaged chart")
-	caHostFlag       = flag.String("ca-host", "", "an address of this machine that pods can reach, for the test CA")
-	localCertManager = flag.Bool("local-cert-manager", false, "run cert-manager as local processes, for an API server on this machine")
+	chartFlag         = flag.String("chart", "", "the packaged chart")
+	manifestFlag      = flag.String("manifest", "", "the same as a single manifest")
+	previousChartFlag = flag.String("previous-chart", "", "the chart's folder at the latest release")
+	previousImageFlag = flag.String("previous-image", "", "that release's image, as REPOSITORY:TAG")
+	moveKubeletFlag   = flag.String("move-kubelet", "", "a program that has the only node's kubelet bootstrap anew; see docs/development.md")
+	caHostFlag        = flag.String("ca-host", "", "an address of this machine that pods can reach, for the test CA")
+	localCertManager  = flag.Bool("local-cert-manager", false, "run cert-manager as local processes, for an API server on this machine")
 )
 
 var (
@@ -40,7 +46,11 @@ var (
 	caServer *testca.Server
 )
 
-var ourCRDs = []string{"crd/cmpissuers.cmp-issuer.io", "crd/cmpclusterissuers.cmp-issuer.io", "crd/cmptransactions.cmp-issuer.io"}
+// ourCRDs lists those that the cluster has.
+func ourCRDs(ctx context.Context) ([]string, error) {
+	all, err := cluster.Kubectl(ctx, "", "get", "crds", "--output=name")
+	return slices.DeleteFunc(strings.Fields(all), func(name string) bool { return !strings.HasSuffix(name, "."+v1alpha1.Group) }), err
+}
 
 func TestMain(m *testing.M) {
 	flag.Parse()
@@ -103,11 +113,11 @@ func connect(dir string) (err error) {
 }
 
 func prepare(ctx context.Context) error {
-	found, err := cluster.Kubectl(ctx, "", append([]string{"get", "--ignore-not-found", "--output=name"}, ourCRDs...)...)
+	found, err := ourCRDs(ctx)
 	if err != nil {
 		return err
 	}
-	if found != "" {
+	if len(found) > 0 {
 		return errors.New("this cluster already has cmp-issuer's CRDs, and the suite would delete them with every issuer: use another cluster")
 	}
 	if *localCertManager {

@@ -20,7 +20,10 @@ type helm struct {
 	prefix        []string
 }
 
-var helms = []helm{{"helm4", "helm", nil}, {"helm3-sdk", "thirdparty", []string{"helm"}}}
+var (
+	helm4 = helm{"helm4", "helm", nil}
+	helm3 = helm{"helm3-sdk", "thirdparty", []string{"helm"}}
+)
 
 type release struct {
 	helm            helm
@@ -36,26 +39,32 @@ func newRelease(t *testing.T, helm helm, name, namespacePrefix string) release {
 		if t.Failed() {
 			r.describe(ctx, t)
 		}
-		_ = r.run(ctx, "uninstall", r.name) // fails if the test has uninstalled it
-		_, err := cluster.Kubectl(ctx, "", append([]string{"delete", "--ignore-not-found", "--timeout=" + patience.String()}, ourCRDs...)...)
+		_, _ = r.run(ctx, "uninstall", r.name) // fails if the test has uninstalled it
+		crds, err := ourCRDs(ctx)
 		check(t, err)
+		if len(crds) > 0 {
+			_, err = cluster.Kubectl(ctx, "", append([]string{"delete", "--timeout=" + patience.String()}, crds...)...)
+			check(t, err)
+		}
 	})
 	return r
 }
 
-func (r release) run(ctx context.Context, args ...string) error {
+func (r release) run(ctx context.Context, args ...string) (string, error) {
 	common := []string{"--namespace", r.namespace, "--wait", "--timeout", patience.String()}
 	cmd := cluster.Command(ctx, r.helm.program, slices.Concat(r.helm.prefix, args, common)...)
 	cmd.Dir = cluster.Dir
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("%s %v: %w\n%s", r.helm.name, args, err, output)
+	output, err := cmd.CombinedOutput()
+	if err != nil {
+		err = fmt.Errorf("%s %v: %w\n%s", r.helm.name, args, err, output)
 	}
-	return nil
+	return string(output), err
 }
 
 // deploy runs helm install or helm upgrade.
 func (r release) deploy(ctx context.Context, verb string, args ...string) error {
-	return r.run(ctx, append([]string{verb, r.name, chart}, args...)...)
+	_, err := r.run(ctx, append([]string{verb, r.name, chart}, args...)...)
+	return err
 }
 
 func (r release) selector() string { return "app.kubernetes.io/instance=" + r.name }

@@ -2,6 +2,7 @@
 //
 //	image -tag NAME:TAG -output image.tar ARCH=BINARY   saves one platform
 //	image -tag NAME:TAG ARCH=BINARY...                  pushes all of them under one index
+//	image -tag NAME:TAG -digest ARCH=BINARY...          prints the digest of that index
 package main
 
 import (
@@ -35,13 +36,14 @@ func main() {
 	log.SetFlags(0)
 	tag := flag.String("tag", "", "the image's name and tag")
 	output := flag.String("output", "", "save an archive here in place of pushing")
+	digestOnly := flag.Bool("digest", false, "print the digest in place of pushing")
 	flag.Parse()
-	if err := run(*tag, *output, flag.Args()); err != nil {
+	if err := run(*tag, *output, *digestOnly, flag.Args()); err != nil {
 		log.Fatal("image: ", err)
 	}
 }
 
-func run(reference, output string, binaries []string) error {
+func run(reference, output string, digestOnly bool, binaries []string) error {
 	tag, err := name.NewTag(reference, name.StrictValidation)
 	if err != nil {
 		return err
@@ -63,6 +65,11 @@ func run(reference, output string, binaries []string) error {
 			Add:        image,
 			Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: arch}},
 		})
+	}
+	if digestOnly {
+		digest, err := index.Digest()
+		fmt.Println(digest)
+		return err
 	}
 	return remote.WriteIndex(tag, index, remote.WithAuthFromKeychain(authn.DefaultKeychain))
 }

@@ -30,7 +30,7 @@ func TestEachPlatformPullsItsOwnBinary(t *testing.T) {
 		check(t, os.WriteFile(path, []byte(arch), 0o600))
 		binaries = append(binaries, arch+"="+path)
 	}
-	check(t, run(tag.String(), "", binaries))
+	check(t, run(tag.String(), "", false, binaries))
 
 	for _, arch := range architectures {
 		image, err := remote.Image(tag, remote.WithPlatform(v1.Platform{OS: "linux", Architecture: arch}))

@@ -16,7 +16,7 @@
 {{- $pin := ternary (printf ":%s" $tag) (printf "@%s" $.Values.image.digest) (empty $.Values.image.digest) }}
 {{- $label := "app.kubernetes.io/version" }}
 {{- if and (hasSuffix $pin $running) (ne (get .metadata.labels $label) (get (include "cmp-issuer.labels" $ | fromYaml) $label)) }}
-{{- fail (printf "this chart is for %s, but image.tag or image.digest would keep the image that runs now, %s. Add --set image.tag=,image.digest= to use the chart's image, or set them to those of %s" $.Chart.AppVersion $running $.Chart.AppVersion) }}
+{{- fail (printf "this chart is for %s, but image.tag or image.digest would keep the image that runs now, %s. Set them for %s, or remove them from your values: --reset-then-reuse-values --set image.tag=,image.digest= does that, and keeps your other values" $.Chart.AppVersion $running $.Chart.AppVersion) }}
 {{- end }}
 {{- end }}
 {{- end }}

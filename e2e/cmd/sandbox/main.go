@@ -1,4 +1,4 @@
-// Command sandbox is behind `make sandbox`, `make sandbox-down` and `make demo`.
+// Command sandbox is behind `make sandbox`, `make sandbox-down` and `make demo`. It also builds former releases.
 package main
 
 import (
@@ -24,9 +24,14 @@ func main() {
 }
 
 func run(ctx context.Context, args []string) error {
+	if len(args) == 2 && args[0] == "build" {
+		program, err := sandbox.BuildCommit(ctx, args[1])
+		fmt.Println(program)
+		return err
+	}
 	commands := map[string]func(context.Context) error{"up": up, "down": down, "serve": serve, "demo": demo}
 	if len(args) != 1 || commands[args[0]] == nil {
-		return errors.New("give one of up, down or demo")
+		return errors.New("give one of up, down, demo or build COMMIT")
 	}
 	root, err := sandbox.Root()
 	if err != nil {
