@@ -171,7 +171,7 @@ func TestRSAPSSResponsesAndCertificates(t *testing.T) {
 	})
 }
 
-func TestCertificateThatCouldResponseForTheCAIsNeverRequested(t *testing.T) {
+func TestCertificateThatCouldRespondForTheCAIsNeverRequested(t *testing.T) {
 	withUsage := func(usage asn1.ObjectIdentifier) *x509.CertificateRequest {
 		value, err := asn1.Marshal([]asn1.ObjectIdentifier{usage})
 		if err != nil {

@@ -35,11 +35,11 @@ type Act struct {
 
 // Acts are all of them. Each may be done once in a scene.
 var Acts = []Act{
+	{"large chains, and then no response", hangWithLargeChains},
 	{"a number beyond its type", overflowNumber},
 	{"polls a millisecond apart", pollFast},
 	{"stalled responses of 10 MiB", stallResponses},
 	{"a CA that never responds", hangExchanges},
-	{"large chains, and then no response", hangWithLargeChains},
 	{"many issuers with one large bundle", shareLargeBundle},
 	{"many issuers with a large bundle each", varyLargeBundles},
 	{"a TLS Secret that keeps changing", changeTLSSecret},
@@ -56,10 +56,14 @@ var Acts = []Act{
 	{"requests that claim one large Certificate", claimLargeCertificate},
 }
 
-// DoAll has the tenant do every act at the same time.
+// DoAll has the tenant do every act at the same time. The large chains get a head start, since stalled
+// responses would take all the namespace's memory for large ones, and so spare the controller.
 func (s *Scene) DoAll(ctx context.Context) error {
+	if err := Acts[0].Do(ctx, s.Tenant); err != nil {
+		return err
+	}
 	var group errgroup.Group
-	for _, act := range Acts {
+	for _, act := range Acts[1:] {
 		group.Go(func() error {
 			if err := act.Do(ctx, s.Tenant); err != nil {
 				return fmt.Errorf("%s: %w", act.Name, err)

@@ -83,9 +83,9 @@ var paddedCertificates = sync.OnceValue(func() (certificates [][]byte) {
 // factors are none, which shows only when all the work of a signature has been done.
 var largestKeyPair = sync.OnceValues(func() (certificate, key []byte) {
 	one, e := big.NewInt(1), big.NewInt(65537)
-	// 2^8192-1 and 2^8192-2^8000-1 share no factor, and 65537 divides neither less one.
+	// 2^8192-1 and 2^8192-2^8190-1 share no factor, and 65537 divides neither less one.
 	p := new(big.Int).Sub(new(big.Int).Lsh(one, pkicmp.MaxRSABits/2), one)
-	q := new(big.Int).Sub(p, new(big.Int).Lsh(one, 8000))
+	q := new(big.Int).Sub(p, new(big.Int).Lsh(one, 8190))
 	pLess1, qLess1 := new(big.Int).Sub(p, one), new(big.Int).Sub(q, one)
 	n, d := new(big.Int).Mul(p, q), new(big.Int).ModInverse(e, new(big.Int).Mul(pLess1, qLess1))
 	der, err := asn1.Marshal([]*big.Int{new(big.Int), n, e, d, p, q, new(big.Int).Mod(d, pLess1), new(big.Int).Mod(d, qLess1), new(big.Int).ModInverse(q, p)})
