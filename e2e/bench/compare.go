@@ -14,15 +14,26 @@ func (p pair) percent() float64 { return 100 * p.subject.rate / p.baseline.rate 
 // comparison is pairs, in the order of their ratios.
 type comparison []pair
 
-// compare takes turns at going first, so that a drift in the machine's speed favors neither.
 func compare(subject, baseline func() result) comparison {
-	pairs := make(comparison, *rounds)
-	for i := range pairs {
-		if p := &pairs[i]; i%2 == 0 {
-			p.subject, p.baseline = subject(), baseline()
+	subjects, baselines := alternate(subject, baseline)
+	return pairUp(subjects, baselines)
+}
+
+// alternate takes turns at going first, so that a drift in the machine's speed favors neither.
+func alternate[T any](subject, baseline func() T) (subjects, baselines []T) {
+	for i := range *rounds {
+		if i%2 == 0 {
+			subjects, baselines = append(subjects, subject()), append(baselines, baseline())
 		} else {
-			p.baseline, p.subject = baseline(), subject()
+			baselines, subjects = append(baselines, baseline()), append(subjects, subject())
 		}
+	}
+	return subjects, baselines
+}
+
+func pairUp(subjects, baselines []result) (pairs comparison) {
+	for i := range subjects {
+		pairs = append(pairs, pair{subjects[i], baselines[i]})
 	}
 	slices.SortFunc(pairs, func(a, b pair) int { return cmp.Compare(a.percent(), b.percent()) })
 	return pairs

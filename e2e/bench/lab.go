@@ -202,11 +202,11 @@ func (l *lab) queueSigningRequests(n int, namespace string) {
 	})
 }
 
-func (l *lab) createCertificates(n int, namespace string) {
+func (l *lab) createCertificates(n int, namespace string, issuer cmmeta.IssuerReference) {
 	l.each(n, func(i int) error {
 		name := fmt.Sprint("certificate-", i)
 		return l.Client.Create(l.ctx, &cmapi.Certificate{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Spec: cmapi.CertificateSpec{
-			IssuerRef: issuerRef, SecretName: name, CommonName: name + ".example.com", DNSNames: []string{name + ".example.com"},
+			IssuerRef: issuer, SecretName: name, CommonName: name + ".example.com", DNSNames: []string{name + ".example.com"},
 			PrivateKey: &cmapi.CertificatePrivateKey{Algorithm: cmapi.ECDSAKeyAlgorithm},
 		}})
 	})

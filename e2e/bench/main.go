@@ -21,6 +21,8 @@ type scenario struct {
 
 var scenarios = []scenario{
 	{"floor", "P10CR against the floor and one worker", againstFloor},
+	{"peer", "Whole Certificates against cert-manager's CA issuer", againstCAIssuer},
+	{"trouble", "A minute of trouble", costOfTrouble},
 	{"operations", "Operations, on requests that cert-manager made", operations},
 	{"variants", "Keys, protection, transport and request kinds", variants},
 	{"idle", "One request on an idle system", idleLatency},
@@ -31,7 +33,7 @@ var scenarios = []scenario{
 }
 
 var (
-	only     = flag.String("only", "", "comma-separated scenarios to run: floor, operations, variants, idle, hung, fleet, queue, tenant")
+	only     = flag.String("only", "", "comma-separated scenarios to run: floor, peer, trouble, operations, variants, idle, hung, fleet, queue, tenant")
 	requests = flag.Int("n", 1000, "requests in a batch")
 	rounds   = flag.Int("rounds", 5, "pairs of batches in each comparison")
 	profiles = flag.String("profiles", "", "a folder for a CPU profile of the controller in each batch")

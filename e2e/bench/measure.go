@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"time"
 
 	apiutil "github.com/cert-manager/cert-manager/pkg/api/util"
@@ -22,6 +23,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	toolscache "k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
@@ -72,9 +74,16 @@ func (l *lab) awaitApproved(n int) func() time.Time {
 	})
 }
 
-func (l *lab) awaitRevision(n, revision int) func() time.Time {
+// awaitNextRevision waits until n of a namespace's Certificates have a later revision than now.
+func (l *lab) awaitNextRevision(n int, namespace string) func() time.Time {
+	var list cmapi.CertificateList
+	must(l.Client.List(l.ctx, &list, client.InNamespace(namespace)))
+	revisions := map[types.UID]int{}
+	for _, certificate := range list.Items {
+		revisions[certificate.UID] = ptr.Deref(certificate.Status.Revision, 0)
+	}
 	return awaitObjects(l, &cmapi.CertificateList{}, n, func(certificate *cmapi.Certificate) bool {
-		return certificate.Status.Revision != nil && *certificate.Status.Revision == revision
+		return certificate.Namespace == namespace && ptr.Deref(certificate.Status.Revision, 0) > revisions[certificate.UID]
 	})
 }
 
@@ -157,17 +166,25 @@ func (w writes) since(before writes) writes {
 	return writes{w.transactions - before.transactions, w.requests - before.requests, w.issuers - before.issuers, w.events - before.events}
 }
 
-var writeCount = regexp.MustCompile(`^apiserver_request_total\{.*[{,]resource="(\w+)".*verb="(?:POST|PUT|PATCH|APPLY|DELETE)".*\} (\S+)$`)
+var callCount = regexp.MustCompile(`^apiserver_request_total\{.*[{,]resource="(\w+)".*verb="(\w+)".*\} (\S+)$`)
 
-func (l *lab) countWrites() (counted writes) {
+// eachCallCount reads the API server's counts of calls.
+func (l *lab) eachCallCount(use func(resource, verb string, count float64)) {
 	data, err := kubernetes.NewForConfigOrDie(l.Config).RESTClient().Get().AbsPath("/metrics").DoRaw(l.ctx)
 	must(err)
 	for lines := bufio.NewScanner(bytes.NewReader(data)); lines.Scan(); {
-		match := writeCount.FindStringSubmatch(lines.Text())
-		if match == nil {
-			continue
+		if match := callCount.FindStringSubmatch(lines.Text()); match != nil {
+			use(match[1], match[2], number(match[3]))
 		}
-		switch count := number(match[2]); match[1] {
+	}
+}
+
+func (l *lab) countWrites() (counted writes) {
+	l.eachCallCount(func(resource, verb string, count float64) {
+		if !slices.Contains([]string{"POST", "PUT", "PATCH", "APPLY", "DELETE"}, verb) {
+			return
+		}
+		switch resource {
 		case "cmptransactions":
 			counted.transactions += count
 		case "certificaterequests", "certificatesigningrequests":
@@ -177,6 +194,16 @@ func (l *lab) countWrites() (counted writes) {
 		case "events":
 			counted.events += count
 		}
-	}
+	})
+	return counted
+}
+
+// countCalls counts reads and writes of the kinds that the controller uses for a request.
+func (l *lab) countCalls() (counted float64) {
+	l.eachCallCount(func(resource, verb string, count float64) {
+		if verb != "WATCH" && slices.Contains([]string{"cmptransactions", "certificaterequests", "cmpissuers", "secrets", "events"}, resource) {
+			counted += count
+		}
+	})
 	return counted
 }

@@ -62,6 +62,8 @@ func cpuSoFar() cpu {
 	return spent
 }
 
+func (c cpu) total() float64 { return c.signer + c.bench + c.cluster }
+
 // each is the time spent since before, for each of n certificates.
 func (c cpu) each(before cpu, n int) cpu {
 	return cpu{(c.signer - before.signer) / float64(n), (c.bench - before.bench) / float64(n), (c.cluster - before.cluster) / float64(n)}

@@ -46,7 +46,7 @@ func againstFloor(l *lab) {
 		}, func() result {
 			l.clear(usual, unlimited)
 			l.queueRequests(*requests, row.tenant, testca.ECDSA)
-			return l.floor(*requests, row.latency, row.limit)
+			return l.floor(*requests, ca, row.limit)
 		})
 		product, floor := pairs.median().subject, pairs.median().baseline
 		// About five seconds' worth.
@@ -65,9 +65,9 @@ func againstFloor(l *lab) {
 // and stops it while the product is timed.
 func operations(l *lab) {
 	ca, n := l.serveCA(testca.ECDSA, testca.HTTP), *requests
-	plain, crmf, whole := l.tenants(1, ca), l.tenants(1, ca, harness.IR), l.tenants(1, ca, harness.IR)[0]
+	plain, crmf := l.tenants(1, ca), l.tenants(1, ca, harness.IR)
 	l.warmUp(plain)
-	timed := func(revision int, trigger func()) result {
+	timed := func(namespace string, trigger func()) result {
 		approved := l.awaitApproved(n)
 		must(l.CertManager.StartControllers(l.ctx))
 		trigger()
@@ -75,29 +75,22 @@ func operations(l *lab) {
 		l.settle()
 		l.CertManager.StopControllers()
 		r := l.product(n, l.awaitIssued)
-		stored := l.awaitRevision(n, revision)
+		stored := l.awaitNextRevision(n, namespace)
 		must(l.CertManager.StartControllers(l.ctx))
 		stored()
+		must(l.Controller.Start(l.ctx)) // cert-manager asks again for some, when its cache lags.
 		l.settle()
 		l.CertManager.StopControllers()
+		l.Controller.Kill()
 		return r
 	}
-	p10cr := timed(1, func() { l.createCertificates(n, plain[0]) })
-	ir := timed(1, func() { l.createCertificates(n, crmf[0]) })
-	kur := timed(2, func() { l.renewCertificates(crmf[0]) })
+	p10cr := timed(plain[0], func() { l.createCertificates(n, plain[0], issuerRef) })
+	ir := timed(crmf[0], func() { l.createCertificates(n, crmf[0], issuerRef) })
+	kur := timed(crmf[0], func() { l.renewCertificates(crmf[0]) })
 
 	out := newTable("operation\trate\tof P10CR\tcontroller CPU")
 	for i, r := range []result{p10cr, ir, kur} {
 		out.row("%s\t%.0f/s\t%.0f%%\t%.1f ms", []string{"P10CR", "IR", "KUR"}[i], r.rate, 100*r.rate/p10cr.rate, r.cpu.signer)
-	}
-	must(l.CertManager.StartControllers(l.ctx))
-	must(l.Controller.Start(l.ctx))
-	for i, trigger := range []func(){func() { l.createCertificates(n, whole) }, func() { l.renewCertificates(whole) }} {
-		stored, began, before := l.awaitRevision(n, i+1), time.Now(), cpuSoFar()
-		trigger()
-		rate := float64(n) / stored().Sub(began).Seconds()
-		out.row("whole Certificates by %s\t%.0f/s\t%.0f%%\t%.1f ms", []string{"IR", "KUR"}[i], rate, 100*rate/p10cr.rate, cpuSoFar().each(before, n).signer)
-		l.settle()
 	}
 	out.print()
 }
