@@ -40,7 +40,10 @@ type CMPTransactionList struct {
 	Items           []CMPTransaction `json:"items"`
 }
 
+// Spec and status are atomic, so that the API server spends nothing on who owns each of their fields.
+
 // TransactionSpec is decided before the first send. The operation never changes.
+// +structType=atomic
 type TransactionSpec struct {
 	// RequestRef is the CertificateRequest or CertificateSigningRequest being served.
 	RequestRef ObjectRef `json:"requestRef"`
@@ -90,6 +93,7 @@ const (
 )
 
 // TransactionStatus is the progress of a transaction.
+// +structType=atomic
 type TransactionStatus struct {
 	// Phase is the last step that had to be saved. A transaction that went well stays at Issued,
 	// or at Sent under implicit confirmation.

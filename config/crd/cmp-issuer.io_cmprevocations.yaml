@@ -469,6 +469,7 @@ spec:
                 - transactionID
                 - url
                 type: object
+                x-kubernetes-map-type: atomic
             type: object
         required:
         - spec

@@ -128,6 +128,7 @@ spec:
             - operation
             - requestRef
             type: object
+            x-kubernetes-map-type: atomic
           status:
             description: Status is the progress, saved before the next message leaves.
             properties:
@@ -319,6 +320,7 @@ spec:
             - transactionID
             - url
             type: object
+            x-kubernetes-map-type: atomic
         required:
         - spec
         - status
