@@ -66,8 +66,8 @@ func rootCommand() *cobra.Command {
 	build, _ := debug.ReadBuildInfo()
 	root := &cobra.Command{
 		Use:   "kubectl-cmp",
-		Short: "Explain, check and revoke what cmp-issuer issues",
-		Long: `Explain, check and revoke what cmp-issuer issues.
+		Short: "Explain, check, list and revoke what cmp-issuer issues",
+		Long: `Explain, check, list and revoke what cmp-issuer issues.
 
 The exit status is 0 if all is well, 1 if something is wrong with what was looked at or a
 revocation did not happen, and 2 if the command could not do its work.
@@ -83,7 +83,7 @@ For completion through kubectl, put a link to this program named kubectl_complet
 	})
 	connection := newConnection(root)
 	root.AddCommand(explainCommand(connection), checkCommand(connection), revokeCommand(connection), optionsCommand())
-	root.AddCommand(decodeCommand(), versionCommand(connection))
+	root.AddCommand(listCommand(connection), decodeCommand(), versionCommand(connection))
 	root.SetUsageTemplate(withoutGlobalFlags(root.UsageTemplate()))
 	return root
 }

@@ -6,9 +6,9 @@ import (
 	"testing"
 	"time"
 
+	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 	"github.com/cmp-issuer/cmp-issuer/e2e/harness"
 	"github.com/cmp-issuer/cmp-issuer/e2e/testca"
 	"github.com/cmp-issuer/cmp-issuer/pkicmp"
@@ -40,7 +40,7 @@ func TestPluginRevokesAfterConfirmation(t *testing.T) {
 	kubectlCMP(ns, "revoke", "web", "--yes", pluginUser(ns, "view", true)).want(2, "you may not read Secret")
 	ca.WantMessages("p10cr certConf")
 
-	answer("Yes\r\n").want(0, "is revoked", "cmctl renew -n "+ns.Name+" web")
+	answer("Yes\r\n").want(0, "is revoked", "certificate/web --reason keyCompromise --replace")
 	wantRevokedBy(t, ca, leaf, leaf, 1)
 	again := decodePluginRun[struct{ Result string }](kubectlCMP(ns, "revoke", "secret/web-tls", "-y", "-o", "json").want(0))
 	if again.Result != "AlreadyRevoked" {
@@ -97,29 +97,25 @@ func TestPluginRevokeBelievesOnlyTheCA(t *testing.T) {
 	}
 }
 
-func TestPluginRevokeAdviceGetsANewCertificate(t *testing.T) {
+func TestPluginRevokeAdviceGetsANewKeyWithoutAnOutage(t *testing.T) {
 	t.Parallel()
-	for _, fallback := range []v1alpha1.RenewalFallback{v1alpha1.FallbackNone, v1alpha1.FallbackInitialEnrollment} {
-		t.Run(string(fallback), func(t *testing.T) {
-			t.Parallel()
-			ns := cluster.Namespace(t)
-			ca := ns.CA()
-			issuer := ns.Issuer(ca, harness.IR, func(spec *v1alpha1.IssuerSpec) { spec.Protocol.RenewalFallback = fallback })
-			web := issuer.Certificate("web")
-			revoked := web.WaitRevision(1).Certificate()
+	ns := cluster.Namespace(t)
+	ca := ns.CA()
+	web := ns.Issuer(ca, harness.IR).Certificate("web", harness.Rotation(cmapi.RotationPolicyNever))
+	revoked := web.WaitRevision(1)
+	// A renewal by KUR, for the same key, is stuck when the certificate is revoked.
+	ca.Configure(func(b *testca.Behavior) { b.Unsupported = []pkicmp.BodyType{pkicmp.TypeKUR} })
+	web.Renew()
+	ca.WaitMessages(1, pkicmp.TypeKUR)
 
-			outcome := decodePluginRun[struct{ Next struct{ Commands []string } }](kubectlCMP(ns, "revoke", "web", "-y", "-o=json").want(0))
-			for _, command := range outcome.Next.Commands {
-				kubectlWithPlugin(ns, "", strings.Fields(command)[1:]...).want(0)
-			}
-			revision := 2
-			if fallback == v1alpha1.FallbackNone {
-				web, revision = issuer.Certificate("web"), 1
-			}
-			if keyfile.SameKey(web.WaitRevision(revision).Certificate().PublicKey, revoked.PublicKey) {
-				t.Error("the new certificate has the revoked one's key")
-			}
-			ca.WantMessages("ir certConf rr ir certConf")
-		})
+	outcome := decodePluginRun[struct{ Next struct{ Commands []string } }](kubectlCMP(ns, "revoke", "web", "-y", "-o=json").want(0))
+	kubectlCMP(ns, "explain", "web").want(1, "it is revoked", "--replace")
+	kubectlWithPlugin(ns, "y\n", strings.Fields(outcome.Next.Commands[0])[1:]...).want(0, "with a new key", "was already revoked")
+	current := web.WaitRevision(2)
+	if keyfile.SameKey(current.Key.Public(), revoked.Key.Public()) || current.Secret.UID != revoked.Secret.UID {
+		t.Error("the new certificate has the revoked one's key, or the Secret was deleted")
+	}
+	if policy := web.Spec.PrivateKey.RotationPolicy; policy != cmapi.RotationPolicyNever {
+		t.Errorf("the rotationPolicy is left as %s", policy)
 	}
 }

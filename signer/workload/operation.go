@@ -123,7 +123,7 @@ func choose(
 	}
 	initial, refusal := Choice{Operation: protocol.InitialEnrollment}, problem.In(err)
 	switch {
-	case errors.Is(err, errFormerIssuer), refusal != nil && revision == 1: // Revision 1 has a certificate only after a restore.
+	case errors.Is(err, errFormerIssuer), errors.Is(err, errRevoked), refusal != nil && revision == 1: // Revision 1 has a certificate only after a restore.
 		return initial, nil
 	case refusal == nil || refusal.Reason != problem.KURRefused:
 	case protocol.RenewalFallback == v1alpha1.FallbackInitialEnrollment:
@@ -139,10 +139,15 @@ func choose(
 // errFormerIssuer is a current certificate from another issuer's CA, so that there is nothing to update.
 var errFormerIssuer = errors.New("the current certificate is another CA's")
 
+var errRevoked = errors.New("the current certificate is revoked")
+
 func checkUpdatable(issuer *issuers.Issuer, secret *corev1.Secret, certificate *cmapi.Certificate, requested policy.Identity, now time.Time) error {
 	current, err := currentSigner(secret, certificate)
 	if err != nil {
 		return err
+	}
+	if MarkedRevoked(secret, current.Chain[0]) {
+		return errRevoked
 	}
 	ref, annotations := certificate.Spec.IssuerRef, secret.Annotations
 	ours := annotations[cmapi.IssuerNameAnnotationKey] == ref.Name &&

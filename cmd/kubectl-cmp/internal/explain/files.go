@@ -165,6 +165,14 @@ func (f *Files) entries() []*Entry {
 	return slices.DeleteFunc(slices.Clone(f.all), func(e *Entry) bool { return issuers[string(e.leaf().RawSubject)] })
 }
 
+// ReadInput reads a file of bounded size, or for "-" stdin.
+func ReadInput(path string, stdin io.Reader) ([]byte, error) {
+	if path == "-" {
+		return readBounded(stdin)
+	}
+	return readFile(path)
+}
+
 func readFile(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {

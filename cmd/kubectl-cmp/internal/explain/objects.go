@@ -20,6 +20,7 @@ import (
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/kube"
+	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/records"
 	"github.com/cmp-issuer/cmp-issuer/signer/keyfile"
 	"github.com/cmp-issuer/cmp-issuer/signer/lifetime"
 	"github.com/cmp-issuer/cmp-issuer/signer/problem"
@@ -33,8 +34,9 @@ type Objects struct {
 	Cluster *kube.Cluster
 	Now     time.Time
 
-	issuers  kube.Memo[client.ObjectKey, *issuerView]
-	requests kube.Memo[string, map[revisionKey]*cmapi.CertificateRequest]
+	issuers     kube.Memo[client.ObjectKey, *issuerView]
+	requests    kube.Memo[string, map[revisionKey]*cmapi.CertificateRequest]
+	revocations kube.Memo[string, *records.Revocations]
 }
 
 type revisionKey struct {
@@ -78,13 +80,17 @@ func (o *Objects) secret(ctx context.Context, secret *corev1.Secret) (*Entry, er
 		return e, err
 	}
 	e := &Entry{Sources: []string{source}}
-	return e, e.readSecret(secret)
+	if err := e.readSecret(secret); err != nil {
+		return e, err
+	}
+	return e, o.checkRevoked(ctx, e, client.ObjectKeyFromObject(secret), "")
 }
 
 func (e *Entry) readSecret(secret *corev1.Secret) error {
 	if err := e.readPEM(secret.Data[corev1.TLSCertKey], secret.Data[cmmeta.TLSCAKey], "the Secret's ca.crt"); err != nil {
 		return fmt.Errorf("key %s of Secret %s: %w", corev1.TLSCertKey, secret.Name, err)
 	}
+	e.Revoked = workload.MarkedRevoked(secret, e.leaf())
 	if key, err := keyfile.PrivateKey(secret.Data[corev1.TLSPrivateKeyKey]); err == nil && !keyfile.SameKey(key.Public(), e.leaf().PublicKey) {
 		e.problem("the first certificate in %s is not for the key in %s", corev1.TLSCertKey, corev1.TLSPrivateKeyKey)
 	}
@@ -120,6 +126,9 @@ func (o *Objects) certificate(ctx context.Context, certificate *cmapi.Certificat
 		if why := lifetime.DueOnArrival(&cmapi.Certificate{Spec: *spec}, leaf, leaf.NotBefore); why != "" {
 			e.problem("it was due for renewal on arrival: %s", why)
 		}
+	}
+	if err := o.checkRevoked(ctx, e, client.ObjectKey{Namespace: certificate.Namespace, Name: spec.SecretName}, certificate.Name); err != nil {
+		return e, err
 	}
 	if spec.IssuerRef.Group != v1alpha1.Group {
 		e.note("its issuerRef.group is not %s, so it is not renewed over CMP", v1alpha1.Group)

@@ -65,6 +65,8 @@ type Entry struct {
 	// Verified means that the chain leads to an anchor, at a time when all of it was valid.
 	Verified     bool   `json:"verified"`
 	Verification string `json:"verification,omitempty"`
+	// Revoked means that the cluster knows of its revocation. No CA is asked.
+	Revoked bool `json:"revoked,omitempty"`
 
 	Cause          lifetime.Cause `json:"cause,omitempty"`
 	AskedSeconds   int64          `json:"askedSeconds,omitempty"`

@@ -195,6 +195,8 @@ func (r *Report) WriteTable(out *screen.Screen) {
 
 func (e *Entry) status() string {
 	switch {
+	case e.Revoked:
+		return "revoked"
 	case len(e.blockers()) > 0:
 		return "blocked"
 	case len(e.Problems) > 0:

@@ -2,11 +2,14 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	cmmeta "github.com/cert-manager/cert-manager/pkg/apis/meta/v1"
@@ -30,6 +33,8 @@ type Cluster struct {
 	Client client.Client
 	// Namespace is that of the flags or the kubeconfig.
 	Namespace string
+	// Transport, if set, stands in for the network to the CAs.
+	Transport http.RoundTripper
 
 	given    Release
 	releases Memo[struct{}, Release]
@@ -52,6 +57,9 @@ func Connect(config *rest.Config, namespace string, given Release) (*Cluster, er
 		corev1.SchemeGroupVersion.WithKind("Namespace"):                              meta.RESTScopeRoot,
 		corev1.SchemeGroupVersion.WithKind("Secret"):                                 meta.RESTScopeNamespace,
 		registrationv1.SchemeGroupVersion.WithKind("ValidatingWebhookConfiguration"): meta.RESTScopeRoot,
+		corev1.SchemeGroupVersion.WithKind("Event"):                                  meta.RESTScopeNamespace,
+		v1alpha1.GroupVersion.WithKind("IssuedCertificate"):                          meta.RESTScopeNamespace,
+		v1alpha1.GroupVersion.WithKind("CMPRevocation"):                              meta.RESTScopeNamespace,
 		corev1.SchemeGroupVersion.WithKind("ConfigMap"):                              meta.RESTScopeNamespace,
 		appsv1.SchemeGroupVersion.WithKind("Deployment"):                             meta.RESTScopeNamespace,
 		authorizationv1.SchemeGroupVersion.WithKind("SubjectAccessReview"):           meta.RESTScopeRoot,
@@ -88,6 +96,20 @@ func MayNot(err error, format string, args ...any) error {
 	return err
 }
 
+// UnlessForbidden drops the API server's refusal, for what a command can do without.
+func UnlessForbidden(err error) error {
+	if apierrors.IsForbidden(err) {
+		return nil
+	}
+	return err
+}
+
+// ReleaseNamespace is the usual one if the user cannot find the release.
+func (c *Cluster) ReleaseNamespace(ctx context.Context) string {
+	release, _ := c.Release(ctx)
+	return cmp.Or(release.Namespace, UsualNamespace)
+}
+
 // Issuer reads the issuer that a reference in a namespace names. A missing one is a [problem.Problem].
 func (c *Cluster) Issuer(ctx context.Context, namespace string, ref cmmeta.IssuerReference) (v1alpha1.Issuer, error) {
 	issuer := v1alpha1.NewIssuer(ref.Kind)
@@ -122,7 +144,9 @@ func (c *Cluster) Load(ctx context.Context, issuer v1alpha1.Issuer) (*issuers.Is
 	if err != nil {
 		return nil, err
 	}
-	return issuers.Load(ctx, c.SecretReader(), issuer, namespace)
+	registry := issuers.NewRegistry(issuers.Options{Reader: c.SecretReader(), Namespace: namespace, Now: time.Now, Transport: c.Transport})
+	loaded, _, err := registry.Get(ctx, issuer)
+	return loaded, err
 }
 
 // Kind returns the kind that a word names as kubectl would take it, such as "certs", or "".

@@ -1,242 +1,205 @@
-// Package revoke has the CA revoke the certificate in a Secret.
+// Package revoke has certificates revoked: by the controller where the issuer has an inventory, and otherwise from this machine.
 package revoke
 
 import (
-	"cmp"
 	"context"
-	"crypto/x509"
+	"crypto"
 	"errors"
 	"fmt"
-	"math/big"
-	"slices"
-	"strings"
+	"sync/atomic"
 	"time"
 
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	cmmeta "github.com/cert-manager/cert-manager/pkg/apis/meta/v1"
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/kube"
+	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/records"
 	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/screen"
-	"github.com/cmp-issuer/cmp-issuer/pkicmp"
-	"github.com/cmp-issuer/cmp-issuer/signer"
 	"github.com/cmp-issuer/cmp-issuer/signer/issuers"
-	"github.com/cmp-issuer/cmp-issuer/signer/keyfile"
-	"github.com/cmp-issuer/cmp-issuer/signer/problem"
 )
 
-// Reasons are the CRLReasons of RFC 5280 that end a workload's certificate for good.
-var Reasons = map[string]int{
-	"unspecified": 0, "keyCompromise": 1, "affiliationChanged": 3, "superseded": 4, "cessationOfOperation": 5, "privilegeWithdrawn": 9,
-}
-
-// longestPolling bounds the wait for a CA that queues a revocation.
-const longestPolling = 5 * time.Minute
+// atOnce is how many certificates are under way together.
+const atOnce = 16
 
 // Options say how to revoke.
 type Options struct {
-	// Reason is one of Reasons.
-	Reason string
-	// Issuer and URL, if set, replace those that the Secret leads to.
-	Issuer v1alpha1.Issuer
-	URL    string
-	// AsIssuer protects the request with the issuer's credentials.
+	Reason v1alpha1.RevocationReason
+	// Issuer, if it has a name, is the issuer of a Secret's or a file's certificate, and otherwise narrows the search.
+	Issuer v1alpha1.IssuerRef
+	// URL, if set, is where to send the request from this machine.
+	URL string
+	// AsIssuer protects a request from this machine with the issuer's credentials.
 	AsIssuer bool
-	// Serial, if set, is the serial number that the user expects, in hexadecimal.
+	// Serial, if set, is the serial number that the certificate must have, as a record holds it.
 	Serial string
+	// Replace gets a new key and certificate first.
+	Replace bool
+	// Timeout bounds the wait for each replacement, and for each revocation.
+	Timeout time.Duration
 }
 
-// Result is how a revocation ended, short of failing.
+// Result is how a revocation ended.
 type Result string
 
-// The results.
+// The results. Only the first three are done.
 const (
 	Revoked        Result = "Revoked"
 	AlreadyRevoked Result = "AlreadyRevoked"
 	Expired        Result = "Expired"
+	// Queued is a request that the CA has taken, but not carried out.
+	Queued Result = "Queued"
+	// Pending is one that the controller is still trying.
+	Pending Result = "Pending"
+	Failed  Result = "Failed"
+	// Planned is one that has not been sent.
+	Planned Result = "Planned"
 )
 
-// Revocation is a request and, once it is sent, its outcome. Its text is safe to print.
+// Done reports whether the certificate can no longer be used.
+func (r Result) Done() bool { return r == Revoked || r == AlreadyRevoked || r == Expired }
+
+// Revocation is one certificate's plan and, once that is carried out, its outcome. Its text is safe to print.
 type Revocation struct {
-	Secret   string    `json:"secret"`
-	Subject  string    `json:"subject"`
-	Serial   string    `json:"serial"`
-	NotAfter time.Time `json:"notAfter"`
-	Issuer   string    `json:"issuer"`
-	Reason   string    `json:"reason"`
-	Result   Result    `json:"result"`
+	// Certificate and Secret are those that hold it when the command begins.
+	Certificate string                    `json:"certificate,omitempty"`
+	Secret      string                    `json:"secret,omitempty"`
+	Subject     string                    `json:"subject,omitempty"`
+	Serial      string                    `json:"serial"`
+	NotAfter    time.Time                 `json:"notAfter,omitzero"`
+	Issuer      string                    `json:"issuer,omitempty"`
+	Reason      v1alpha1.RevocationReason `json:"reason"`
+	Result      Result                    `json:"result"`
+	// Message says why it is not done.
+	Message string `json:"message,omitempty"`
+	// Request is the CMPRevocation, if the controller was asked.
+	Request string `json:"cmpRevocation,omitempty"`
+	// ReplacedBy is the serial number of the certificate that the Secret holds now.
+	ReplacedBy string `json:"replacedBy,omitempty"`
 	// Next is what to do about the workload.
 	Next *Advice `json:"next,omitempty"`
 
-	options Options
-	leaf    *x509.Certificate
-	loaded  *issuers.Issuer
-	// ownKey is nil if the issuer's credentials protect the request.
-	ownKey *pkicmp.Signer
+	// known has nothing but the serial number if the user can see neither the certificate nor its record.
+	known records.Known
+	// secret holds the certificate, and certificate fills secret. kept is where --replace put it and its key.
+	secret, kept *corev1.Secret
+	certificate  *cmapi.Certificate
+	// key is the certificate's. Without it, keyErr says why.
+	key    crypto.Signer
+	keyErr error
+	// direct is the issuer to ask from this machine. It is nil if the controller is asked.
+	direct *issuers.Issuer
+	// renewsByKUR is false also if the user cannot see the issuer.
+	renewsByKUR bool
 }
 
-// Prepare reads all that revoking a Certificate's or a Secret's certificate takes, and sends nothing.
-func Prepare(ctx context.Context, cluster *kube.Cluster, holder client.Object, options Options) (*Revocation, error) {
-	secret, certificate, err := secretOf(ctx, cluster, holder)
-	if err != nil {
-		return nil, err
+func (r *Revocation) expired() bool { return !r.NotAfter.IsZero() && time.Now().After(r.NotAfter) }
+
+// needsNoRequest believes only the controller's record, which no tenant can write.
+func (r *Revocation) needsNoRequest() bool {
+	return r.expired() || r.known.Recorded && r.known.Status.Revoked != nil
+}
+
+func (r *Revocation) end(result Result, message string) {
+	r.Result, r.Message = result, screen.Text(message)
+}
+
+// Revoker serves one command.
+type Revoker struct {
+	Options
+	Cluster *kube.Cluster
+	// Progress is told what is being waited for. It may be called concurrently.
+	Progress func(string)
+
+	// hidden is true if a certificate may have a record that the user cannot read.
+	hidden  bool
+	issuers kube.Memo[v1alpha1.IssuerRef, v1alpha1.Issuer]
+	loaded  kube.Memo[v1alpha1.IssuerRef, *issuers.Issuer]
+	// revocations are read once for all the certificates to be replaced.
+	revocations kube.Memo[string, *records.Revocations]
+	// late is true once the controller has taken too long, after which nobody waits for it.
+	late atomic.Bool
+}
+
+// Hidden reports whether the search may have missed certificates, because the user may not read every record.
+func (v *Revoker) Hidden() bool { return v.hidden }
+
+// plan chooses the way, and reads all that it takes. It sends and changes nothing.
+func (v *Revoker) plan(ctx context.Context, r *Revocation) error {
+	r.describe(v.Reason)
+	if v.Replace && r.secret != nil && r.certificate == nil {
+		return fmt.Errorf("no Certificate fills Secret %s, so --replace cannot get it a new certificate; replace its content yourself, or leave out --replace", r.Secret)
 	}
-	name := client.ObjectKeyFromObject(secret).String()
-	chain, err := keyfile.Certificates(secret.Data[corev1.TLSCertKey])
-	if err != nil {
-		return nil, fmt.Errorf("key %s of Secret %s: %w", corev1.TLSCertKey, name, err)
+	issuer, err := v.issuerOf(ctx, r)
+	if err == nil {
+		r.Issuer, r.renewsByKUR = kube.Describe(issuer), issuer.GetSpec().Effective().Protocol.Renewal == v1alpha1.OperationKUR
 	}
-	if options.Issuer == nil {
-		if options.Issuer, err = issuerOf(ctx, cluster, secret); err != nil {
-			return nil, err
+	mayBeRecorded := v.hidden && (err != nil || issuer.GetSpec().KeepsInventory())
+	if r.needsNoRequest() || v.URL == "" && (r.known.Recorded || mayBeRecorded) {
+		return nil
+	}
+	return v.planDirect(ctx, r)
+}
+
+func (v *Revoker) issuerOf(ctx context.Context, r *Revocation) (v1alpha1.Issuer, error) {
+	ref := r.known.Spec.IssuerRef
+	if ref.Name == "" {
+		return nil, errors.New("nothing shows which CMP issuer the certificate is from; name one with --issuer")
+	}
+	return v.issuers.Get(ref, func() (v1alpha1.Issuer, error) {
+		return v.Cluster.Issuer(ctx, v.Cluster.Namespace, cmmeta.IssuerReference{Kind: ref.Kind, Name: ref.Name})
+	})
+}
+
+// Changes reports whether carrying out the plan would send or change anything.
+func (v *Revoker) Changes(r *Revocation) bool {
+	return r.Result == Planned && (!r.needsNoRequest() || v.replaces(r))
+}
+
+func (v *Revoker) replaces(r *Revocation) bool { return v.Replace && r.certificate != nil }
+
+// CarryOut sets each planned revocation's result and advice.
+func (v *Revoker) CarryOut(ctx context.Context, revocations []*Revocation) {
+	var group errgroup.Group
+	group.SetLimit(atOnce)
+	for _, r := range revocations {
+		group.Go(func() error {
+			if r.Result == Planned {
+				v.carryOut(ctx, r)
+				r.Next = v.advise(r)
+			}
+			return nil
+		})
+	}
+	_ = group.Wait() // Each has its own result.
+}
+
+func (v *Revoker) carryOut(ctx context.Context, r *Revocation) {
+	if v.replaces(r) {
+		if err := v.replace(ctx, r); err != nil {
+			r.end(Failed, "it could not be replaced first: "+err.Error())
+			return
 		}
 	}
-	leaf := chain[0]
-	r := &Revocation{
-		Secret: name, Subject: screen.Text(pkicmp.Name(leaf.RawSubject).String()), Serial: pkicmp.SerialOf(leaf.Raw), NotAfter: leaf.NotAfter,
-		Issuer: kube.Describe(options.Issuer), Reason: options.Reason, options: options, leaf: leaf,
-	}
-	if options.Serial != "" && !isSerialOf(leaf, options.Serial) {
-		return nil, fmt.Errorf("the certificate in Secret %s has the serial number %s, not %s", name, r.Serial, pkicmp.Quote(options.Serial))
-	}
-	if r.Expired(time.Now()) {
-		return r, nil
-	}
-	if r.loaded, err = cluster.Load(ctx, options.Issuer); err != nil {
-		return nil, fmt.Errorf("revoking takes the Secrets of %s: %w", r.Issuer, err)
-	}
-	// A request names only an issuer and a serial number, and anyone can put those of another's in a Secret.
-	if _, err := r.loaded.Client.Verify(chain, time.Now()); err != nil {
-		return nil, fmt.Errorf("the certificate in Secret %s is not from the CA of %s: %w", name, r.Issuer, err)
-	}
-	if client := r.loaded.Client; options.URL != "" {
-		client.URL, client.RenewalURL, client.BackupURL = options.URL, "", ""
-	}
-	r.Next = advise(certificate, secret, r.loaded.Spec.Protocol)
-	if options.AsIssuer {
-		_, err = r.loaded.Credentials(time.Now())
-		return r, cmp.Or(err, r.checkHolder(secret, chain))
-	}
-	if r.ownKey, err = r.ownKeyIn(secret, chain); err != nil {
-		return nil, fmt.Errorf("%w\nwithout it, try --use-issuer-credentials", err)
-	}
-	return r, nil
-}
-
-// checkHolder keeps a tenant from having a cluster issuer's credentials revoke a certificate that
-// they only copied into their Secret. A CMPIssuer's credentials are the namespace's own.
-func (r *Revocation) checkHolder(secret *corev1.Secret, chain []*x509.Certificate) error {
-	if r.options.Serial != "" || r.options.Issuer.GetNamespace() == secret.Namespace {
-		return nil
-	}
-	if _, err := r.ownKeyIn(secret, chain); err != nil {
-		return fmt.Errorf("%w\nso the certificate, %s, may be a copy of somebody else's; to revoke it all the same, give --serial with the number from the CA's records",
-			err, pkicmp.Name(r.leaf.RawSubject).Quoted())
-	}
-	return nil
-}
-
-// isSerialOf takes a serial number as OpenSSL or a CA prints it.
-func isSerialOf(certificate *x509.Certificate, text string) bool {
-	digits := strings.NewReplacer(":", "", " ", "", "serial=", "", "0x", "").Replace(strings.ToLower(strings.TrimSpace(text)))
-	serial, ok := new(big.Int).SetString(digits, 16)
-	return ok && serial.Cmp(certificate.SerialNumber) == 0
-}
-
-// secretOf also returns the Certificate, if there is one.
-func secretOf(ctx context.Context, cluster *kube.Cluster, holder client.Object) (*corev1.Secret, *cmapi.Certificate, error) {
-	if secret, ok := holder.(*corev1.Secret); ok {
-		return secret, cluster.CertificateOf(ctx, secret), nil
-	}
-	certificate := holder.(*cmapi.Certificate)
-	secret, err := cluster.Secret(ctx, client.ObjectKey{Namespace: certificate.Namespace, Name: certificate.Spec.SecretName})
-	if err != nil {
-		return nil, nil, fmt.Errorf("revoking takes the Secret of Certificate %s: %w", certificate.Name, err)
-	}
-	return secret, certificate, nil
-}
-
-// issuerOf goes by the Secret, since its Certificate may have moved to another issuer.
-func issuerOf(ctx context.Context, cluster *kube.Cluster, secret *corev1.Secret) (v1alpha1.Issuer, error) {
-	if secret.Annotations[cmapi.IssuerGroupAnnotationKey] != v1alpha1.Group {
-		return nil, fmt.Errorf("the annotations of Secret %s name no CMP issuer; name one with --issuer", secret.Name)
-	}
-	return cluster.Issuer(ctx, secret.Namespace, cmmeta.IssuerReference{
-		Kind: secret.Annotations[cmapi.IssuerKindAnnotationKey], Name: secret.Annotations[cmapi.IssuerNameAnnotationKey],
-	})
-}
-
-func (r *Revocation) ownKeyIn(secret *corev1.Secret, chain []*x509.Certificate) (*pkicmp.Signer, error) {
-	key, err := keyfile.PrivateKey(secret.Data[corev1.TLSPrivateKeyKey])
-	if err == nil && !keyfile.SameKey(key.Public(), r.leaf.PublicKey) {
-		err = errors.New("it is not the certificate's key")
-	}
-	if err != nil {
-		return nil, fmt.Errorf("key %s of Secret %s: %w", corev1.TLSPrivateKeyKey, r.Secret, err)
-	}
-	return &pkicmp.Signer{Key: key, Chain: chain[:min(len(chain), pkicmp.MaxCertificates)], Digest: r.loaded.Client.Digest}, nil
-}
-
-// Expired reports whether there is nothing left to revoke.
-func (r *Revocation) Expired(now time.Time) bool { return now.After(r.NotAfter) }
-
-// Send asks the CA, unless the certificate has expired, and sets the result.
-func (r *Revocation) Send(ctx context.Context) error {
-	if r.Expired(time.Now()) {
-		r.Result, r.Next = Expired, nil
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, longestPolling)
-	defer cancel()
-	already, err := signer.Revoke(ctx, signer.Revocation{
-		Issuer: r.loaded, Certificate: pkicmp.CertID{Issuer: r.leaf.RawIssuer, Serial: r.leaf.SerialNumber}, Reason: Reasons[r.Reason], OwnKey: r.ownKey,
-	})
-	switch cause := problem.In(err); {
-	case cause == nil:
-	case cause.Reason == problem.WaitingForCA:
-		return fmt.Errorf("%s\nthe certificate is not revoked yet; run this again later to see whether it is", cause.Message)
-	case cause.Reason == problem.NoResponse, cause.Reason == problem.UnverifiedResponse, cause.Reason == problem.OutcomeUnknown:
-		return fmt.Errorf("%s\nthe CA may have revoked it all the same; run this again to find out", cmp.Or(cause.Summary, cause.Message))
-	case cause.Reason == problem.Unreachable, cause.Reason == problem.HTTPError:
-		return fmt.Errorf("%s\nthe request goes from this machine; if the CA is reached in another way from here, set --url or HTTPS_PROXY", cause.Message)
-	case !r.options.AsIssuer:
-		return fmt.Errorf("%s\nif this CA takes revocations only from an RA, add --use-issuer-credentials", cause.Message)
-	default:
-		return errors.New(cause.Message)
-	}
-	if r.Result = Revoked; already {
+	switch {
+	case r.expired():
+		r.Result = Expired
+	case r.needsNoRequest():
 		r.Result = AlreadyRevoked
-	}
-	return err
-}
-
-// WritePlan shows what is about to be revoked.
-func (r *Revocation) WritePlan(out *screen.Screen) {
-	protection := "the certificate's own key"
-	if r.options.AsIssuer {
-		protection = "the issuer's credentials"
-	}
-	altNames, _ := pkicmp.AltNames(r.leaf.Extensions) // The subject and the serial number identify it too.
-	for _, field := range slices.DeleteFunc([][2]string{
-		{"Secret", r.Secret}, {"Subject", r.Subject}, {"Names", strings.Join(altNames, ", ")}, {"Serial", r.Serial},
-		{"Expires", r.NotAfter.UTC().Format(time.RFC3339)}, {"Reason", r.Reason},
-		{"CA", r.Issuer + ", at " + pkicmp.DisplayURL(r.loaded.Client.URLFor(r.ownKey != nil))}, {"Using", protection},
-	}, func(field [2]string) bool { return field[1] == "" }) {
-		out.Item(screen.Bold, fmt.Sprintf("%-9s", field[0]), field[1])
-	}
-}
-
-// WriteOutcome says what happened, and what to do next.
-func (r *Revocation) WriteOutcome(out *screen.Screen) {
-	out.Heading(fmt.Sprintf("Certificate %s in Secret %s %s.", r.Serial, r.Secret, map[Result]string{
-		Revoked: "is revoked, for the reason " + r.Reason, AlreadyRevoked: "was already revoked", Expired: "has expired, so there is nothing to revoke",
-	}[r.Result]))
-	if r.Next != nil {
-		out.Item(screen.Normal, "", r.Next.Text)
-		for _, command := range r.Next.Commands {
-			fmt.Fprintln(out, "  "+command) // Never wrapped, so that it can be pasted.
+	case r.direct != nil:
+		v.sendDirect(ctx, r)
+	default:
+		if unserved := v.askController(ctx, r); unserved != nil {
+			if err := v.planDirect(ctx, r); err != nil {
+				r.end(Failed, fmt.Sprintf("%v. Nor can it be revoked from this machine: %v", unserved, err))
+			} else {
+				v.sendDirect(ctx, r)
+			}
 		}
+	}
+	if err := v.tidyUp(ctx, r); err != nil {
+		v.Progress(fmt.Sprintf("Warning: %v", err))
 	}
 }

@@ -1,0 +1,26 @@
+package controllers_test
+
+import (
+	"testing"
+
+	"github.com/cmp-issuer/cmp-issuer/e2e/harness"
+	"github.com/cmp-issuer/cmp-issuer/pkicmp"
+	"github.com/cmp-issuer/cmp-issuer/signer/workload"
+)
+
+func TestRevokedCertificateIsFollowedByOneFirstEnrollment(t *testing.T) {
+	harness.InProcess(t, func(_ *testing.T, ns *harness.Namespace) {
+		ca := ns.CA()
+		web := ns.Issuer(ca, harness.IR).Certificate("web")
+		revoked := web.WaitRevision(1)
+		ca.Ledger.Revoke(revoked.Certificate(), 1)
+		for revision := 2; revision <= 3; revision++ { // The mark stays, and means nothing for the next certificate.
+			ns.Update(revoked.Secret, func() {
+				revoked.Secret.Annotations[workload.RevokedAnnotation] = pkicmp.SerialOf(revoked.Certificate().Raw)
+			})
+			web.Renew()
+			web.WaitRevision(revision)
+		}
+		ca.WantMessages("ir certConf ir certConf kur certConf")
+	})
+}
