@@ -21,12 +21,8 @@ import (
 	"github.com/cmp-issuer/cmp-issuer/signer/problem"
 )
 
-const (
-	issuerSignerPrefix        = "cmpissuers." + v1alpha1.Group + "/"
-	clusterIssuerSignerPrefix = "cmpclusterissuers." + v1alpha1.Group + "/"
-	// kubeletWait is how long client-go's certificate manager waits, before it makes a new request with a new key.
-	kubeletWait = 15 * time.Minute
-)
+// kubeletWait is how long client-go's certificate manager waits, before it makes a new request with a new key.
+const kubeletWait = 15 * time.Minute
 
 type signingRequest = certificatesv1.CertificateSigningRequest
 
@@ -51,27 +47,14 @@ func hasCondition(request *signingRequest, conditionType certificatesv1.RequestC
 }
 
 func (s signingRequests) isOpen(request *signingRequest) bool {
-	ours := s.issuerOf(request).Name != "" || strings.HasPrefix(request.Spec.SignerName, issuerSignerPrefix)
+	ours := s.issuerOf(request).Name != "" || strings.HasPrefix(request.Spec.SignerName, v1alpha1.IssuerSignerPrefix)
 	return ours && request.DeletionTimestamp == nil && len(request.Status.Certificate) == 0 &&
 		!hasCondition(request, certificatesv1.CertificateDenied) && !hasCondition(request, certificatesv1.CertificateFailed)
 }
 
 // issuerOf has no name if the signer is not ours, or is malformed.
 func (s signingRequests) issuerOf(request *signingRequest) client.ObjectKey {
-	switch name := request.Spec.SignerName; {
-	case name == certificatesv1.KubeletServingSignerName:
-		return client.ObjectKey{Name: s.options.KubeletServingIssuer}
-	case name == certificatesv1.KubeAPIServerClientKubeletSignerName:
-		return client.ObjectKey{Name: s.options.KubeletClientIssuer}
-	case strings.HasPrefix(name, clusterIssuerSignerPrefix):
-		return client.ObjectKey{Name: strings.TrimPrefix(name, clusterIssuerSignerPrefix)}
-	case strings.HasPrefix(name, issuerSignerPrefix):
-		// A namespace has no dots, though an issuer's name may.
-		if namespace, name, _ := strings.Cut(strings.TrimPrefix(name, issuerSignerPrefix), "."); namespace != "" {
-			return client.ObjectKey{Namespace: namespace, Name: name}
-		}
-	}
-	return client.ObjectKey{}
+	return v1alpha1.IssuerOfSigner(request.Spec.SignerName, s.options.KubeletServingIssuer, s.options.KubeletClientIssuer)
 }
 
 func (s signingRequests) prepare(ctx context.Context, request *signingRequest, cleared bool) (*signer.Request, error) {
@@ -80,7 +63,7 @@ func (s signingRequests) prepare(ctx context.Context, request *signingRequest, c
 	}
 	issuer := s.issuerOf(request)
 	if issuer.Name == "" {
-		return nil, problem.Failed(problem.InvalidRequest, "the signer name of a CMPIssuer is %s<namespace>.<name>", issuerSignerPrefix)
+		return nil, problem.Failed(problem.InvalidRequest, "the signer name of a CMPIssuer is %s<namespace>.<name>", v1alpha1.IssuerSignerPrefix)
 	}
 	if issuer.Namespace != "" && !cleared {
 		if err := s.checkReference(ctx, request, issuer); err != nil {

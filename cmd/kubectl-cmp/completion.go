@@ -8,6 +8,7 @@ import (
 
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	"github.com/spf13/cobra"
+	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -19,7 +20,8 @@ import (
 
 var groupVersions = map[string]schema.GroupVersion{
 	"Namespace": corev1.SchemeGroupVersion, kube.SecretKind: corev1.SchemeGroupVersion, cmapi.CertificateKind: cmapi.SchemeGroupVersion,
-	v1alpha1.IssuerKind: v1alpha1.GroupVersion, v1alpha1.ClusterIssuerKind: v1alpha1.GroupVersion,
+	kube.SigningRequestKind: certificatesv1.SchemeGroupVersion,
+	v1alpha1.IssuerKind:     v1alpha1.GroupVersion, v1alpha1.ClusterIssuerKind: v1alpha1.GroupVersion,
 }
 
 // names lists the objects of a kind for completion, which has no way to show an error.

@@ -13,6 +13,7 @@ import (
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
+	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/labels"
@@ -38,7 +39,7 @@ type explainOptions struct {
 func explainCommand(connection *connection) *cobra.Command {
 	o := &explainOptions{connection: connection, Options: explain.Options{Now: time.Now()}}
 	command := &cobra.Command{
-		Use:   "explain (NAME | certificate/NAME | secret/NAME | FILE | FOLDER)...",
+		Use:   "explain (NAME | certificate/NAME | secret/NAME | csr/NAME | FILE | FOLDER)...",
 		Short: "Verify certificates, draw them on a time line, and say why each lasts as long as it does",
 		Long: `Verify certificates, draw them with their CAs on a time line, and say why each lasts as long as it
 does. For a Certificate, also give the next operation and whatever would block it.
@@ -58,9 +59,12 @@ together; more than four holders make a table, unless you ask for -o timeline. T
   # A Secret
   kubectl cmp explain -n shop secret/web-tls
 
+  # A kubelet's request, issued or not
+  kubectl cmp explain csr/csr-x7k2p
+
   # Every Certificate in the cluster
   kubectl cmp explain -A`,
-		ValidArgsFunction: connection.completeTargets(1, holderKinds...),
+		ValidArgsFunction: connection.completeTargets(1, explainedKinds...),
 		RunE:              o.run,
 	}
 	flags := command.Flags()
@@ -130,7 +134,7 @@ func (o *explainOptions) run(command *cobra.Command, args []string) (err error) 
 }
 
 func isKind(arg string) bool {
-	return !strings.Contains(arg, "/") && slices.Contains(holderKinds, kube.Kind(arg))
+	return !strings.Contains(arg, "/") && slices.Contains(explainedKinds, kube.Kind(arg))
 }
 
 // isPath also takes what can only have been meant as one, so that its error is about a file.
@@ -162,7 +166,7 @@ func (o *explainOptions) fromCluster(ctx context.Context, names []string, listin
 }
 
 func getHolders(ctx context.Context, cluster *kube.Cluster, names []string) (objects []client.Object, failures []error, err error) {
-	targets, err := parseTargets(names, holderKinds)
+	targets, err := parseTargets(names, explainedKinds)
 	for _, target := range targets {
 		if object, err := target.holder(ctx, cluster); err != nil {
 			failures = append(failures, err)
@@ -175,7 +179,7 @@ func getHolders(ctx context.Context, cluster *kube.Cluster, names []string) (obj
 
 func (o *explainOptions) list(ctx context.Context, cluster *kube.Cluster, names []string) (objects []client.Object, err error) {
 	if len(names) > 1 || len(names) == 1 && !isKind(names[0]) {
-		return nil, errors.New(`--all, -A and -l take no names, only "certificates" or "secrets"`)
+		return nil, errors.New(`--all, -A and -l take no names, only "certificates", "secrets" or "csr"`)
 	}
 	namespace, where := cluster.Namespace, "namespace "+cluster.Namespace
 	if o.allNamespaces {
@@ -187,7 +191,10 @@ func (o *explainOptions) list(ctx context.Context, cluster *kube.Cluster, names 
 	if len(names) == 1 && kube.Kind(names[0]) == kube.SecretKind {
 		kind, list, options = kube.SecretKind, &corev1.SecretList{}, append(options, tlsSecrets)
 	}
-	if o.selector == nil {
+	if len(names) == 1 && kube.Kind(names[0]) == kube.SigningRequestKind {
+		kind, list, where = kube.SigningRequestKind, &certificatesv1.CertificateSigningRequestList{}, "the cluster"
+		options = []client.ListOption{&client.ListOptions{LabelSelector: o.selector}}
+	} else if o.selector == nil {
 		prefetching.Go(func() error { cluster.PrefetchSecrets(ctx, namespace); return nil })
 	}
 	if err := errors.Join(cluster.Client.List(ctx, list, options...), prefetching.Wait()); err != nil {

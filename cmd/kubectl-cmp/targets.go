@@ -8,6 +8,7 @@ import (
 
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	cmmeta "github.com/cert-manager/cert-manager/pkg/apis/meta/v1"
+	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -18,8 +19,9 @@ import (
 )
 
 var (
-	holderKinds = []string{cmapi.CertificateKind, kube.SecretKind}
-	issuerKinds = []string{v1alpha1.IssuerKind, v1alpha1.ClusterIssuerKind}
+	holderKinds    = []string{cmapi.CertificateKind, kube.SecretKind}
+	explainedKinds = []string{cmapi.CertificateKind, kube.SecretKind, kube.SigningRequestKind}
+	issuerKinds    = []string{v1alpha1.IssuerKind, v1alpha1.ClusterIssuerKind}
 
 	tlsSecrets = client.MatchingFields{"type": string(corev1.SecretTypeTLS)}
 )
@@ -61,9 +63,17 @@ func oneTarget(args, kinds []string) (target, error) {
 	return targets[0], nil
 }
 
-// holder reads a Certificate or a Secret.
+// holder reads a Certificate, a Secret or a Kubernetes CSR.
 func (t target) holder(ctx context.Context, cluster *kube.Cluster) (client.Object, error) {
 	key := client.ObjectKey{Namespace: cluster.Namespace, Name: t.name}
+	if t.kind == kube.SigningRequestKind {
+		request := &certificatesv1.CertificateSigningRequest{}
+		err := cluster.Client.Get(ctx, client.ObjectKey{Name: t.name}, request)
+		if apierrors.IsNotFound(err) {
+			return nil, fmt.Errorf("there is no %s %s; Kubernetes deletes one an hour after it is issued", t.kind, t.name)
+		}
+		return request, kube.MayNot(err, "read %s %s", t.kind, t.name)
+	}
 	if t.kind == kube.SecretKind {
 		secret, err := cluster.Secret(ctx, key)
 		return secret, explainMissing(err, "Secret", key)

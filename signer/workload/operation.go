@@ -23,6 +23,8 @@ type Choice struct {
 	Operation v1alpha1.Operation
 	// Fallback says why KUR gave way to the initial operation, if renewalFallback made it.
 	Fallback string
+	// FormerIssuer is true if it is the initial one because the current certificate is not known to chain to cmpTrust.
+	FormerIssuer bool
 
 	// current is the Secret whose certificate a KUR replaces.
 	current *corev1.Secret
@@ -121,9 +123,9 @@ func choose(
 		defer meter.Verifying()()
 		err = checkUpdatable(issuer, current, certificate, requested, now)
 	}
-	initial, refusal := Choice{Operation: protocol.InitialEnrollment}, problem.In(err)
+	initial, refusal := Choice{Operation: protocol.InitialEnrollment, FormerIssuer: errors.Is(err, errFormerIssuer)}, problem.In(err)
 	switch {
-	case errors.Is(err, errFormerIssuer), errors.Is(err, errRevoked), refusal != nil && revision == 1: // Revision 1 has a certificate only after a restore.
+	case initial.FormerIssuer, errors.Is(err, errRevoked), refusal != nil && revision == 1: // Revision 1 has a certificate only after a restore.
 		return initial, nil
 	case refusal == nil || refusal.Reason != problem.KURRefused:
 	case protocol.RenewalFallback == v1alpha1.FallbackInitialEnrollment:

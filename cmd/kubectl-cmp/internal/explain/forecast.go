@@ -5,8 +5,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
+	cmmeta "github.com/cert-manager/cert-manager/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -29,22 +31,36 @@ type issuerView struct {
 	trust   *Trust
 }
 
-func (o *Objects) issuer(ctx context.Context, certificate *cmapi.Certificate) (*issuerView, error) {
-	ref := certificate.Spec.IssuerRef
-	key := v1alpha1.IssuerKey(ref.Kind, certificate.Namespace, ref.Kind+"/"+ref.Name)
+func (o *Objects) issuer(ctx context.Context, namespace string, ref cmmeta.IssuerReference) (*issuerView, error) {
+	key := v1alpha1.IssuerKey(ref.Kind, namespace, ref.Kind+"/"+ref.Name)
 	return o.issuers.Get(key, func() (*issuerView, error) {
-		issuer, err := o.Cluster.Issuer(ctx, certificate.Namespace, ref)
+		issuer, err := o.Cluster.Issuer(ctx, namespace, ref)
 		if err != nil {
 			return nil, err
 		}
 		view := &issuerView{Issuer: issuer}
-		if view.loaded, view.loadErr = o.Cluster.Load(ctx, issuer); view.loadErr != nil {
+		if view.loaded, view.loadErr = o.load(ctx, issuer); view.loadErr != nil {
 			view.loaded = &issuers.Issuer{Spec: issuer.GetSpec().Effective()}
 		} else {
-			view.trust = newTrust("the issuer's cmpTrust", view.loaded.Anchors())
+			view.trust = &Trust{name: "the issuer's cmpTrust", bundle: view.loaded.Client.Trust.Anchors}
 		}
 		return view, nil
 	})
+}
+
+// load parses a bundle once, however many issuers name it.
+func (o *Objects) load(ctx context.Context, issuer v1alpha1.Issuer) (_ *issuers.Issuer, err error) {
+	var release string
+	if issuer.IssuerKind() == v1alpha1.ClusterIssuerKind {
+		if release, err = o.Cluster.SecretNamespace(ctx, issuer); err != nil {
+			return nil, err
+		}
+	}
+	registry, _ := o.registries.Get(release, func() (*issuers.Registry, error) {
+		return issuers.NewRegistry(issuers.Options{Reader: o.Cluster.SecretReader(), Namespace: release, Now: time.Now}), nil
+	})
+	loaded, _, err := registry.Get(ctx, issuer)
+	return loaded, err
 }
 
 // forecast finds the next operation and what would block it. An error is the API server's.
@@ -63,7 +79,7 @@ func (o *Objects) forecast(ctx context.Context, e *Entry, certificate *cmapi.Cer
 		}
 	}
 	weigh(o.underWay(ctx, certificate), "the request under way is not shown")
-	issuer, err := o.issuer(ctx, certificate)
+	issuer, err := o.issuer(ctx, certificate.Namespace, ref)
 	if weigh(err, "the next operation is unknown"); err != nil {
 		return failure
 	}
@@ -73,6 +89,12 @@ func (o *Objects) forecast(ctx context.Context, e *Entry, certificate *cmapi.Cer
 
 	choice, err := workload.Forecast(ctx, o.Cluster.SecretReader(), issuer.loaded, certificate, o.Now)
 	weigh(err, "whether KUR would be refused is unknown")
+	if choice.FormerIssuer && issuer.loadErr != nil {
+		e.note("its certificate is from another issuer, so the next operation is KUR if that chains to this issuer's cmpTrust, and otherwise %s", choice.Operation)
+		weigh(issuer.trouble(v1alpha1.ConditionReady), "")
+		weigh(issuer.trouble(v1alpha1.ConditionReachable), "")
+		return failure
+	}
 	if e.Next.Operation = choice.Operation; choice.Fallback != "" {
 		e.note("%s stands in, as renewalFallback allows: %s", choice.Operation, choice.Fallback)
 	}
@@ -113,7 +135,9 @@ func (o *Objects) preview(ctx context.Context, e *Entry, issuer v1alpha1.Issuer,
 // describe adds what the issuer says about the current certificate.
 func (v *issuerView) describe(e *Entry) {
 	spec := v.loaded.Spec
-	e.durationUnsent = spec.Protocol.RequestedValidity != v1alpha1.ValidityDuration
+	if spec.Protocol.RequestedValidity != v1alpha1.ValidityDuration {
+		e.durationUnsent = "a duration is sent only by IR, CR or KUR with requestedValidity: Duration"
+	}
 	if v.trust != nil {
 		e.trust = v.trust
 	}

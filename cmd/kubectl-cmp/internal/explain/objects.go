@@ -2,6 +2,7 @@ package explain
 
 import (
 	"context"
+	"crypto/sha256"
 	"crypto/x509"
 	"fmt"
 	"strconv"
@@ -12,6 +13,7 @@ import (
 	cmmeta "github.com/cert-manager/cert-manager/pkg/apis/meta/v1"
 	"github.com/cert-manager/cert-manager/pkg/util/pki"
 	"golang.org/x/sync/errgroup"
+	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
@@ -21,6 +23,8 @@ import (
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/kube"
 	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/records"
+	"github.com/cmp-issuer/cmp-issuer/signer/ca/trust"
+	"github.com/cmp-issuer/cmp-issuer/signer/issuers"
 	"github.com/cmp-issuer/cmp-issuer/signer/keyfile"
 	"github.com/cmp-issuer/cmp-issuer/signer/lifetime"
 	"github.com/cmp-issuer/cmp-issuer/signer/problem"
@@ -37,6 +41,10 @@ type Objects struct {
 	issuers     kube.Memo[client.ObjectKey, *issuerView]
 	requests    kube.Memo[string, map[revisionKey]*cmapi.CertificateRequest]
 	revocations kube.Memo[string, *records.Revocations]
+	// registries share what issuers have in common. They go by the release's namespace, which a CMPIssuer can do without.
+	registries kube.Memo[string, *issuers.Registry]
+	// bundles go by their content's hash.
+	bundles kube.Memo[[sha256.Size]byte, *trust.Bundle]
 }
 
 type revisionKey struct {
@@ -44,7 +52,7 @@ type revisionKey struct {
 	revision    string
 }
 
-// Entries takes Certificates and Secrets. Those that cannot be read are left out, with an error each.
+// Entries takes Certificates, Secrets and Kubernetes CSRs. Those that cannot be read are left out, with an error each.
 func (o *Objects) Entries(ctx context.Context, objects []client.Object) (entries []*Entry, failures []error) {
 	all, errs := make([]*Entry, len(objects)), make([]error, len(objects))
 	var reading errgroup.Group
@@ -56,6 +64,8 @@ func (o *Objects) Entries(ctx context.Context, objects []client.Object) (entries
 				all[i], errs[i] = o.certificate(ctx, object)
 			case *corev1.Secret:
 				all[i], errs[i] = o.secret(ctx, object)
+			case *certificatesv1.CertificateSigningRequest:
+				all[i], errs[i] = o.signingRequest(ctx, object)
 			}
 			return nil
 		})
@@ -80,14 +90,14 @@ func (o *Objects) secret(ctx context.Context, secret *corev1.Secret) (*Entry, er
 		return e, err
 	}
 	e := &Entry{Sources: []string{source}}
-	if err := e.readSecret(secret); err != nil {
+	if err := o.readSecret(e, secret); err != nil {
 		return e, err
 	}
 	return e, o.checkRevoked(ctx, e, client.ObjectKeyFromObject(secret), "")
 }
 
-func (e *Entry) readSecret(secret *corev1.Secret) error {
-	if err := e.readPEM(secret.Data[corev1.TLSCertKey], secret.Data[cmmeta.TLSCAKey], "the Secret's ca.crt"); err != nil {
+func (o *Objects) readSecret(e *Entry, secret *corev1.Secret) error {
+	if err := o.readPEM(e, secret.Data[corev1.TLSCertKey], secret.Data[cmmeta.TLSCAKey], "the Secret's ca.crt"); err != nil {
 		return fmt.Errorf("key %s of Secret %s: %w", corev1.TLSCertKey, secret.Name, err)
 	}
 	e.Revoked = workload.MarkedRevoked(secret, e.leaf())
@@ -97,14 +107,14 @@ func (e *Entry) readSecret(secret *corev1.Secret) error {
 	return nil
 }
 
-func (e *Entry) readPEM(chainPEM, anchorsPEM []byte, anchorsName string) error {
+func (o *Objects) readPEM(e *Entry, chainPEM, anchorsPEM []byte, anchorsName string) error {
 	chain, err := keyfile.Certificates(chainPEM)
 	if err != nil {
 		return err
 	}
 	e.chain, e.bundled = []*x509.Certificate{chain[0]}, chain[1:]
-	if anchors, err := keyfile.Certificates(anchorsPEM); err == nil {
-		e.bundled, e.trust = append(e.bundled, anchors...), newTrust(anchorsName, anchors)
+	if anchors, err := o.bundles.Get(sha256.Sum256(anchorsPEM), func() (*trust.Bundle, error) { return trust.ParseBundle(anchorsPEM) }); err == nil {
+		e.bundled, e.trust = append(e.bundled, anchors.Certificates...), &Trust{name: anchorsName, bundle: anchors}
 	}
 	return nil
 }
@@ -145,7 +155,7 @@ func (o *Objects) readCurrent(ctx context.Context, e *Entry, certificate *cmapi.
 		e.problem("there is no certificate: Secret %s does not exist", certificate.Spec.SecretName)
 	case kube.Unseen(err) != nil:
 		request, _ := o.request(ctx, certificate, 0)
-		if request != nil && e.readPEM(request.Status.Certificate, request.Status.CA, "the request's status.ca") == nil {
+		if request != nil && o.readPEM(e, request.Status.Certificate, request.Status.CA, "the request's status.ca") == nil {
 			e.note("%v, so this is the certificate in CertificateRequest %s", err, request.Name)
 		} else {
 			e.note("%v, so the certificate is not shown", err)
@@ -153,7 +163,7 @@ func (o *Objects) readCurrent(ctx context.Context, e *Entry, certificate *cmapi.
 	case err != nil:
 		return err
 	default:
-		if err := e.readSecret(secret); err != nil {
+		if err := o.readSecret(e, secret); err != nil {
 			e.problem("there is no certificate: %v", err)
 		}
 	}

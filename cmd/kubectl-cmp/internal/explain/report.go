@@ -89,8 +89,8 @@ type Entry struct {
 	// broken means that verification failed, not merely that it lacked a CA.
 	broken bool
 	asked  time.Duration
-	// durationUnsent means that the CA is not told what the Certificate asks for.
-	durationUnsent bool
+	// durationUnsent says why the CA is not told what was asked for, or is empty.
+	durationUnsent string
 }
 
 // Next is how a Certificate will be issued next.

@@ -125,9 +125,9 @@ func (e *Entry) explainLifetime(longest time.Duration) {
 	case found.CA == nil && (e.asked == 0 || found.Cause == lifetime.CappedByPolicy):
 		found.Cause, e.Cause = lifetime.AsAsked, causeUnknown
 		why = found.String() + ": it may end with its CA, but that takes the CA's certificate to tell"
-	case e.durationUnsent && (found.Cause == lifetime.CappedByPolicy || longer):
+	case e.durationUnsent != "" && (found.Cause == lifetime.CappedByPolicy || longer):
 		found.Cause = lifetime.AsAsked
-		why = found.String() + ": the CA's profile decides, because a duration is sent only by IR, CR or KUR with requestedValidity: Duration"
+		why = found.String() + ": the CA's profile decides, because " + e.durationUnsent
 	case found.Cause == lifetime.CappedByPolicy:
 	case longer:
 		found.Cause = lifetime.AsAsked

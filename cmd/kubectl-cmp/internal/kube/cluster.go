@@ -16,6 +16,7 @@ import (
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
+	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -46,7 +47,7 @@ type Cluster struct {
 // Connect sends nothing yet. What is given of the release is not looked for.
 func Connect(config *rest.Config, namespace string, given Release) (*Cluster, error) {
 	scheme := runtime.NewScheme()
-	builder := runtime.NewSchemeBuilder(registrationv1.AddToScheme,
+	builder := runtime.NewSchemeBuilder(registrationv1.AddToScheme, certificatesv1.AddToScheme,
 		corev1.AddToScheme, appsv1.AddToScheme, authorizationv1.AddToScheme, cmapi.AddToScheme, v1alpha1.AddToScheme)
 	if err := builder.AddToScheme(scheme); err != nil {
 		return nil, err
@@ -61,6 +62,7 @@ func Connect(config *rest.Config, namespace string, given Release) (*Cluster, er
 		v1alpha1.GroupVersion.WithKind("IssuedCertificate"):                          meta.RESTScopeNamespace,
 		v1alpha1.GroupVersion.WithKind("CMPRevocation"):                              meta.RESTScopeNamespace,
 		corev1.SchemeGroupVersion.WithKind("ConfigMap"):                              meta.RESTScopeNamespace,
+		certificatesv1.SchemeGroupVersion.WithKind(SigningRequestKind):               meta.RESTScopeRoot,
 		appsv1.SchemeGroupVersion.WithKind("Deployment"):                             meta.RESTScopeNamespace,
 		authorizationv1.SchemeGroupVersion.WithKind("SubjectAccessReview"):           meta.RESTScopeRoot,
 		cmapi.SchemeGroupVersion.WithKind(cmapi.CertificateKind):                     meta.RESTScopeNamespace,
@@ -149,15 +151,21 @@ func (c *Cluster) Load(ctx context.Context, issuer v1alpha1.Issuer) (*issuers.Is
 	return loaded, err
 }
 
+// SigningRequestKind is the kind of a Kubernetes CSR.
+const SigningRequestKind = "CertificateSigningRequest"
+
 // Kind returns the kind that a word names as kubectl would take it, such as "certs", or "".
 func Kind(word string) string {
 	resource, group, _ := strings.Cut(strings.ToLower(word), ".")
-	if group != "" && !strings.HasSuffix(group, cmapi.SchemeGroupVersion.Group) && !strings.HasSuffix(group, v1alpha1.Group) {
+	known := []string{cmapi.SchemeGroupVersion.Group, v1alpha1.Group, certificatesv1.GroupName}
+	if group != "" && !slices.ContainsFunc(known, func(suffix string) bool { return strings.HasSuffix(group, suffix) }) {
 		return "" // A name, such as cert.example.com.
 	}
 	switch strings.TrimSuffix(resource, "s") {
 	case "certificate", "cert":
 		return cmapi.CertificateKind
+	case "certificatesigningrequest", "csr":
+		return SigningRequestKind
 	case "secret":
 		return SecretKind
 	case "cmpissuer", "cmpi":

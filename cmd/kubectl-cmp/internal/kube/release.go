@@ -22,9 +22,9 @@ const UsualNamespace = "cmp-issuer-system"
 type Release struct {
 	Namespace, ServiceAccount string
 	// The rest is known only from the controller's Deployment.
-	CertManager         ServiceAccount
-	KubeletClientIssuer string
-	Image               string
+	CertManager                               ServiceAccount
+	KubeletServingIssuer, KubeletClientIssuer string
+	Image                                     string
 }
 
 // ServiceAccount names an account.
@@ -99,8 +99,9 @@ func (c *Cluster) releasesIn(ctx context.Context, namespace string) ([]Release, 
 		if certManager := flags["--cert-manager-service-account"]; certManager != "" && flags["--drain-timeout"] != "" {
 			releases = append(releases, Release{
 				Namespace: deployment.Namespace, ServiceAccount: pod.ServiceAccountName,
-				CertManager:         ServiceAccount{flags["--cert-manager-namespace"], certManager},
-				KubeletClientIssuer: flags["--kubelet-client-issuer"], Image: pod.Containers[0].Image,
+				CertManager:          ServiceAccount{flags["--cert-manager-namespace"], certManager},
+				KubeletServingIssuer: flags["--kubelet-serving-issuer"], KubeletClientIssuer: flags["--kubelet-client-issuer"],
+				Image: pod.Containers[0].Image,
 			})
 		}
 	}

@@ -95,7 +95,8 @@ func (s *step) remedyForFailure(failure *pkicmp.ExchangeError) check.Remedy {
 	if failure.Delivery == pkicmp.MaybeServed {
 		return check.Remedy{}
 	}
-	return check.Remedy{Fix: ca.FailureAdvice(failure, s.last.Request.Body.Type())}
+	return check.Remedy{Fix: cmp.Or(ca.FailureAdvice(failure, s.last.Request.Body.Type()),
+		"the messages go from this machine, so run this where the CA is reachable, or set HTTPS_PROXY")}
 }
 
 func (s *step) remedyForRefusal(read *transaction.Response) check.Remedy {
