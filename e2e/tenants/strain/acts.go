@@ -303,10 +303,15 @@ func tangleChains(ctx context.Context, p *Party) error {
 	if err != nil {
 		return err
 	}
-	if err := each(8, func(i int) error { return p.useOwnCA(ctx, fmt.Sprint("tangled-", i), ca, 4) }); err != nil {
+	return p.sendCostlyResponses(ctx, "tangled-", ca)
+}
+
+func (p *Party) sendCostlyResponses(ctx context.Context, prefix string, ca *authority) error {
+	issuers := max(1, 8/p.scene.Divisor)
+	if err := each(issuers, func(i int) error { return p.useOwnCA(ctx, fmt.Sprint(prefix, i), ca, 4) }); err != nil {
 		return err
 	}
-	return ca.awaitMessages(ctx, 8)
+	return ca.awaitMessages(ctx, issuers)
 }
 
 func oversizeAnchor(ctx context.Context, p *Party) error {
@@ -338,10 +343,7 @@ func iterateMACs(ctx context.Context, p *Party) error {
 	if err != nil {
 		return err
 	}
-	if err := each(8, func(i int) error { return p.useOwnCA(ctx, fmt.Sprint("macs-", i), ca, 4) }); err != nil {
-		return err
-	}
-	return ca.awaitMessages(ctx, 8)
+	return p.sendCostlyResponses(ctx, "macs-", ca)
 }
 
 func signWithLargestKey(ctx context.Context, p *Party) error {
