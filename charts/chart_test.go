@@ -140,7 +140,7 @@ func TestSwitches(t *testing.T) {
 
 func TestCRDsSurviveUninstall(t *testing.T) {
 	objects := renderUsual(t, "")
-	for _, plural := range []string{"cmpissuers", "cmpclusterissuers", "cmptransactions"} {
+	for _, plural := range []string{"cmpissuers", "cmpclusterissuers", "cmptransactions", "issuedcertificates", "cmprevocations"} {
 		if !strings.Contains(objects["CustomResourceDefinition/"+plural+".cmp-issuer.io"], "helm.sh/resource-policy: keep") {
 			t.Errorf("%s is not kept", plural)
 		}

@@ -35,6 +35,8 @@ func (o *Options) trim(object any) (any, error) {
 		trimRequest(&object.ObjectMeta)
 	case *cmapi.Certificate:
 		return essentials(object), nil
+	case *v1alpha1.CMPRevocation:
+		return trimRevocation(object), nil
 	case *metav1.PartialObjectMetadata: // A namespace.
 		object.Annotations = nil
 	case v1alpha1.Issuer:
@@ -79,7 +81,7 @@ func essentials(certificate *cmapi.Certificate) *cmapi.Certificate {
 		IssuerRef: clipReference(spec.IssuerRef), SecretName: clip(spec.SecretName),
 		RenewBefore: spec.RenewBefore, RenewBeforePercentage: spec.RenewBeforePercentage, Renewal: trimRenewal(spec.Renewal),
 	}
-	kept.Status = cmapi.CertificateStatus{Revision: status.Revision, NotAfter: status.NotAfter}
+	kept.Status = cmapi.CertificateStatus{Revision: status.Revision, NotBefore: status.NotBefore, NotAfter: status.NotAfter}
 	if name := status.NextPrivateKeySecretName; name != nil {
 		kept.Status.NextPrivateKeySecretName = new(clip(*name))
 	}

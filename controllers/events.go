@@ -37,9 +37,10 @@ type recorder struct {
 }
 
 type event struct {
-	about  *corev1.ObjectReference
-	detail problem.Event
-	at     time.Time
+	about       *corev1.ObjectReference
+	detail      problem.Event
+	at          time.Time
+	annotations map[string]string
 }
 
 func (r *recorder) newEvent(object client.Object, detail problem.Event) *event {
@@ -93,6 +94,7 @@ func (r *recorder) create(ctx context.Context, e *event) {
 	written := &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: cmp.Or(e.about.Namespace, metav1.NamespaceDefault), Name: util.GenerateEventName(e.about.Name, e.at.UnixNano()),
+			Annotations: e.annotations,
 		},
 		InvolvedObject: *e.about, Source: corev1.EventSource{Component: "cmp-issuer"}, FirstTimestamp: at, LastTimestamp: at, Count: 1,
 		Type: corev1.EventTypeNormal, Reason: string(e.detail.Reason), Message: pkicmp.Plain(e.detail.Message, maxEventLength),

@@ -50,6 +50,8 @@ type memory struct {
 	// The reconciler's mutex guards these.
 	turn    *turn
 	waiting waiting
+	// deletedOpen is true if the request is known to have been deleted without a certificate.
+	deletedOpen bool
 }
 
 // waiting is what a request waits for, as the metrics count it. Its reason is empty if it does not.
@@ -96,11 +98,18 @@ func (r *requestReconciler[R]) forget(key client.ObjectKey, delivered []byte) {
 	delete(r.memories, key)
 	delete(r.inherited, key)
 	r.mu.Unlock()
-	if known != nil {
-		r.scheduler.Leave(&known.ticket)
-		known.settle(delivered)
+	if known == nil {
+		return
+	}
+	r.scheduler.Leave(&known.ticket)
+	r.inventory.Release(known.tenant(), known.uid)
+	if known.settle(delivered); known.deletedOpen {
+		r.settleAbandoned(known.uid) // Again, for what its last turn has brought.
 	}
 }
+
+// tenant is the namespace that the request's record counts towards.
+func (m *memory) tenant() string { return cmp.Or(m.key.Namespace, m.issuer.Namespace) }
 
 // settle accounts for the certificate in hand, given the one in the status of a request that is no longer open.
 func (m *memory) settle(delivered []byte) {

@@ -1,11 +1,14 @@
 package controllers
 
 import (
+	"cmp"
 	"context"
+	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 	"github.com/cmp-issuer/cmp-issuer/controllers/schedule"
 	"github.com/cmp-issuer/cmp-issuer/signer"
 	"github.com/cmp-issuer/cmp-issuer/signer/issuers"
@@ -15,6 +18,7 @@ import (
 // metrics is the Prometheus collector of all that concerns requests.
 type metrics struct {
 	outcomes, received, undelivered *prometheus.CounterVec
+	revocations                     *prometheus.CounterVec
 	latency                         *prometheus.HistogramVec
 	panics                          prometheus.Counter
 	active                          prometheus.Gauge
@@ -35,6 +39,7 @@ func newMetrics(scheduler *schedule.Scheduler) *metrics {
 		outcomes:    counter("cmp_issuer_outcomes_total", "Requests issued, failed, or newly pending for a reason.", "operation", "outcome", "reason"),
 		received:    counter("cmp_issuer_certificates_received_total", "Certificates seen in the CA's responses."),
 		undelivered: counter("cmp_issuer_certificates_undelivered_total", "Certificates that the CA issued and no request got. The log has each serial."),
+		revocations: counter("cmp_issuer_revocations_total", "Revocations that ended, or are newly pending for a reason.", "trigger", "outcome", "reason"),
 		latency: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "cmp_issuer_ca_exchange_duration_seconds", Help: "Time of one HTTP exchange with the CA, failed ones included.",
 			Buckets: []float64{0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30},
@@ -49,7 +54,7 @@ func newMetrics(scheduler *schedule.Scheduler) *metrics {
 }
 
 func (m *metrics) byIssuer() []*prometheus.MetricVec {
-	return []*prometheus.MetricVec{m.outcomes.MetricVec, m.received.MetricVec, m.undelivered.MetricVec, m.latency.MetricVec}
+	return []*prometheus.MetricVec{m.outcomes.MetricVec, m.received.MetricVec, m.undelivered.MetricVec, m.revocations.MetricVec, m.latency.MetricVec}
 }
 
 func (m *metrics) forget(issuer client.ObjectKey) {
@@ -83,6 +88,11 @@ func (m *metrics) Start(ctx context.Context) error {
 	<-ctx.Done()
 	m.active.Set(0)
 	return nil
+}
+
+// countRevocation counts a revocation's outcome, once it has been reported.
+func (m *metrics) countRevocation(issuer client.ObjectKey, when v1alpha1.RevocationCase, phase v1alpha1.RevocationPhase, reason problem.Reason) {
+	m.revocations.WithLabelValues(issuers.Label(issuer), cmp.Or(string(when), "requested"), strings.ToLower(string(phase)), string(reason)).Inc()
 }
 
 // Describe implements prometheus.Collector.

@@ -101,7 +101,9 @@ func (r *requestReconciler[R]) write(ctx context.Context, object R, memory *memo
 		return lastErr
 	})
 	if outcome.Final() && err == nil {
-		memory.settle(r.kind.certificateOf(latest))
+		if memory.settle(r.kind.certificateOf(latest)); latest.GetUID() == object.GetUID() && latest.GetDeletionTimestamp() == nil {
+			r.settleClosed(memory.uid, r.kind.certificateOf(latest), outcome.Problem)
+		}
 	} else if outcome.Final() && apierrors.IsNotFound(err) {
 		memory.settle(nil)
 	}

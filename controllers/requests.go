@@ -98,6 +98,12 @@ func (r *requestReconciler[R]) onChange(c change[R]) {
 	if known != nil && known.uid == c.object.GetUID() && (c.deleted || c.object.GetDeletionTimestamp() != nil) {
 		known.abandon()
 	}
+	if c.final && open {
+		r.settleAbandoned(c.object.GetUID())
+		if known != nil && known.uid == c.object.GetUID() {
+			known.deletedOpen = true
+		}
+	}
 	if open || known != nil {
 		r.queue.Add(key)
 	}
@@ -161,6 +167,7 @@ func (r *requestReconciler[R]) serve(ctx context.Context, key client.ObjectKey, 
 	}
 	if memory.finished = outcome.Final(); memory.finished {
 		r.scheduler.Leave(&memory.ticket)
+		r.inventory.Release(memory.tenant(), memory.uid)
 		memory.session = nil // Now, because the cache's news will queue behind a whole backlog.
 		return 0, nil
 	}
@@ -173,7 +180,7 @@ func (r *requestReconciler[R]) prepare(ctx context.Context, object R, memory *me
 	if request == nil || err != nil {
 		return nil, err
 	}
-	memory.cleared = true
+	memory.cleared, request.Requester = true, memory.applicant.user
 	request.Issuer = emptyIssuer(memory.issuer)
 	// The signer only reads the issuer.
 	if err := r.client.Get(ctx, memory.issuer, request.Issuer, client.UnsafeDisableDeepCopy); apierrors.IsNotFound(err) {

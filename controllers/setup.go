@@ -1,5 +1,5 @@
-// Package controllers connects the signer to the cluster: it reports on issuers, and serves
-// cert-manager's CertificateRequests and Kubernetes' CertificateSigningRequests.
+// Package controllers connects the signer to the cluster: it reports on issuers, serves cert-manager's
+// CertificateRequests and Kubernetes' CertificateSigningRequests, keeps the inventory, and revokes.
 package controllers
 
 import (
@@ -32,6 +32,10 @@ type Options struct {
 	Workers int
 	// KubeletServingIssuer and KubeletClientIssuer name the CMPClusterIssuers of the kubelet signers, or are empty.
 	KubeletServingIssuer, KubeletClientIssuer string
+	// MaxRecords bounds the IssuedCertificates of one namespace's requests.
+	MaxRecords int
+	// Records lists and watches the IssuedCertificates, past the manager's cache.
+	Records client.WithWatch
 	// Reach limits where CMPIssuers connect.
 	Reach issuers.Reach
 	// Transport, if set, stands in for the network.
@@ -46,6 +50,9 @@ type Options struct {
 func (o *Options) Validate() error {
 	if o.Workers < 1 {
 		return errors.New("--workers must be at least 1")
+	}
+	if o.MaxRecords < 1 {
+		return errors.New("--max-records-per-namespace must be at least 1")
 	}
 	if o.KubeletClientIssuer != "" && o.KubeletClientIssuer == o.KubeletServingIssuer {
 		return errors.New("--kubelet-client-issuer must serve nothing else: give --kubelet-serving-issuer another issuer, with another CA")
@@ -71,6 +78,7 @@ type cluster struct {
 	logger logr.Logger
 
 	signer       *signer.Signer
+	inventory    *inventoryReconciler
 	scheduler    *schedule.Scheduler
 	budgets      *schedule.Budgets
 	holds        schedule.Holds
@@ -91,8 +99,9 @@ func Setup(ctx context.Context, host Host, options Options) error {
 	// Delayed, so that a flapping endpoint costs at most a status write a second.
 	refreshSoon := func(issuer client.ObjectKey) { reconciler.queue.AddAfter(issuer, time.Second) }
 	shared.observations = observations{changed: refreshSoon, troubled: reconciler.recheckSoon, byIssuer: map[client.ObjectKey]observation{}}
+	shared.inventory = newInventoryReconciler(shared)
 	shared.signer = &signer.Signer{
-		Reader: shared.live, Writer: shared.client, Now: time.Now,
+		Reader: shared.live, Writer: shared.client, Inventory: shared.inventory, Now: time.Now,
 		Workload: workload.Access{Reader: shared.live, CertManagerUser: serviceaccount.MakeUsername(options.CertManagerNamespace, options.CertManagerServiceAccount)},
 		Issuers: issuers.NewRegistry(issuers.Options{
 			Reader: shared.live, Now: time.Now, Namespace: options.Namespace, Reach: options.Reach, Transport: options.Transport, Leading: options.Leading,
@@ -112,6 +121,7 @@ func Setup(ctx context.Context, host Host, options Options) error {
 		reconciler.setup(ctx, host),
 		setupCertificateRequests(ctx, host, shared),
 		setupSigningRequests(ctx, host, shared),
+		setupRevocations(ctx, host, shared),
 		options.Metrics.Register(shared.metrics),
 		reconciler.gauges.register(options.Metrics),
 	)

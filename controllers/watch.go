@@ -13,6 +13,8 @@ import (
 type change[T client.Object] struct {
 	object           T
 	created, deleted bool
+	// final is true if a deleted object is as it was at its deletion. Otherwise the watch has missed that.
+	final bool
 	// inherited is true for an object that was there before this replica led.
 	inherited bool
 }
@@ -37,10 +39,11 @@ func watch[T client.Object](ctx context.Context, host Host, kind T, handle func(
 			handle(change[T]{object: object, created: replaced})
 		},
 		DeleteFunc: func(object any) {
-			if unknown, ok := object.(toolscache.DeletedFinalStateUnknown); ok {
+			unknown, missed := object.(toolscache.DeletedFinalStateUnknown)
+			if missed {
 				object = unknown.Obj
 			}
-			handle(change[T]{object: object.(T), deleted: true})
+			handle(change[T]{object: object.(T), deleted: true, final: !missed})
 		},
 	}
 	return host.Add(ctrlmanager.RunnableFunc(func(context.Context) error {

@@ -18,8 +18,8 @@ import (
 	"github.com/cmp-issuer/cmp-issuer/signer/workload"
 )
 
-// excludeFromBackup keeps Velero from restoring a transaction, which only the controller may create.
-const excludeFromBackup = "velero.io/exclude-from-backup"
+// ExcludeFromBackup is the label that keeps Velero from restoring what only the controller may create.
+const ExcludeFromBackup = "velero.io/exclude-from-backup"
 
 // enrollment is the [Job] of one turn of a request for a certificate.
 type enrollment struct {
@@ -55,10 +55,13 @@ func (e *enrollment) Begin(ctx context.Context) (*v1alpha1.CMPTransaction, error
 	if err != nil {
 		return nil, err
 	}
+	if err := o.reserveRecord(ctx); err != nil {
+		return nil, err
+	}
 	key, owner, issuer := e.session.key, o.request.Owner, o.request.Issuer
 	record := &v1alpha1.CMPTransaction{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: key.Namespace, Name: key.Name, OwnerReferences: []metav1.OwnerReference{owner}, Labels: map[string]string{excludeFromBackup: "true"},
+			Namespace: key.Namespace, Name: key.Name, OwnerReferences: []metav1.OwnerReference{owner}, Labels: map[string]string{ExcludeFromBackup: "true"},
 		},
 		Spec: v1alpha1.TransactionSpec{
 			RequestRef: v1alpha1.ObjectRef{Kind: owner.Kind, Name: owner.Name, UID: owner.UID},

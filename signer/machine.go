@@ -49,6 +49,9 @@ const (
 	Poll
 	KeyUpdate
 	Enrollment
+	// Revoking is for a revocation that someone has asked for, and Background for an automatic one, which yields to all else.
+	Revoking
+	Background
 	// Lanes is their number.
 	Lanes
 )
@@ -93,6 +96,8 @@ type Machine struct {
 	// Store is nil for a transaction that lives in memory alone.
 	Store   Store
 	Witness Witness
+	// Recorder is nil for an issuer without an inventory.
+	Recorder Recorder
 	// MayBeStored is true if an earlier process may have begun the transaction. Otherwise it is not
 	// looked up first: the Create finds out at no extra cost.
 	MayBeStored bool
@@ -114,6 +119,8 @@ type Machine struct {
 	id        []byte
 	// held is the certificate that is neither delivered nor reported yet.
 	held Sighting
+	// recorded is the DER of the certificate that the inventory is known to have as deliverable.
+	recorded []byte
 }
 
 // Result is where a turn has left the transaction.
@@ -196,6 +203,10 @@ func (m *Machine) run(ctx context.Context, job Job, gate Gate, event transaction
 			trace.From(ctx).PhaseChanged(before.Phase, &m.state)
 		}
 		result.Deadline = m.state.Deadline(&env.Settings)
+		if err := m.keepRecord(ctx, event, &before, action); err != nil {
+			_, m.unsent = action.(transaction.Send)
+			return result, cmp.Or(m.save(ctx), err)
+		}
 
 		switch action.(type) {
 		case transaction.Deliver:

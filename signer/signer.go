@@ -33,7 +33,9 @@ type Signer struct {
 	// Reader reads transactions from the API server, never from a cache.
 	Reader client.Reader
 	Writer client.Writer
-	Now    func() time.Time
+	// Inventory is nil where no certificate is recorded, whatever the issuer says.
+	Inventory Inventory
+	Now       func() time.Time
 }
 
 // Request is an approved request for a certificate, of either kind.
@@ -42,6 +44,8 @@ type Request struct {
 	// Owner is the CertificateRequest or CertificateSigningRequest.
 	Owner  metav1.OwnerReference
 	Issuer v1alpha1.Issuer
+	// Requester is the user who made it.
+	Requester string
 	// Claim is nil for a Kubernetes CSR.
 	Claim *workload.Claim
 	// PasswordSecret is the value of the annotation that names the Certificate's own password, or empty.
@@ -128,6 +132,7 @@ func (s *Signer) Sign(ctx context.Context, request *Request, session *Session, t
 		return Outcome{}, err
 	}
 	job := newEnrollment(s, request, session, turn, issuer)
+	session.Recorder = job.order.recorder()
 	job.changed = session.version != 0 && session.version != version
 	if session.refused.stillRefused(ctx, job) {
 		return session.refused.outcome, nil

@@ -47,6 +47,9 @@ type IssuedCertificateList struct {
 }
 
 // IssuedCertificateSpec identifies a certificate, and who requested it.
+// Being atomic, it takes one line of managedFields and not one for each field.
+//
+// +structType=atomic
 type IssuedCertificateSpec struct {
 	// SerialNumber is in hexadecimal, as OpenSSL prints it.
 	SerialNumber string `json:"serialNumber"`

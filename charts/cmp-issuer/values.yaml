@@ -40,6 +40,13 @@ namespacedIssuers:
   # The only hosts that a URL may name: names, patterns like *.pki.example.com, or networks. Empty: any.
   allowedHosts: []
 
+# For issuers with spec.inventory or spec.revocation.
+inventory:
+  # The IssuedCertificates of one namespace's requests. With this many unexpired, its requests wait.
+  maxRecordsPerNamespace: 50000
+  # The users besides the controller who may write IssuedCertificates, such as system:serviceaccount:velero:velero.
+  restoreAccounts: []
+
 # Namespaces whose Secrets the controller may read, besides the release's own and those that
 # issuers ask for.
 credentialNamespaces: []

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/cmp-issuer/cmp-issuer/controllers"
@@ -33,6 +34,12 @@ func controllerCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			options.Records, err = client.NewWithWatch(manager.GetConfig(), client.Options{
+				Scheme: manager.GetScheme(), Mapper: manager.GetRESTMapper(), HTTPClient: manager.GetHTTPClient(),
+			})
+			if err != nil {
+				return err
+			}
 			if err := controllers.Setup(command.Context(), manager, options); err != nil {
 				return err
 			}
@@ -45,6 +52,8 @@ func controllerCommand() *cobra.Command {
 	flags.StringVar(&options.CertManagerServiceAccount, "cert-manager-service-account", "cert-manager",
 		"cert-manager's ServiceAccount; workload keys are read only for its requests")
 	flags.IntVar(&options.Workers, "workers", 128, "requests worked on at once; one that waits for a slow CA does not count")
+	flags.IntVar(&options.MaxRecords, "max-records-per-namespace", controllers.DefaultMaxRecords,
+		"IssuedCertificates of one namespace's requests; with that many unexpired, its requests to issuers with an inventory wait")
 	flags.StringVar(&options.KubeletServingIssuer, "kubelet-serving-issuer", "", "the CMPClusterIssuer for kubernetes.io/kubelet-serving; it then serves nothing else")
 	flags.StringVar(&options.KubeletClientIssuer, "kubelet-client-issuer", "",
 		"the CMPClusterIssuer for kubernetes.io/kube-apiserver-client-kubelet; it then serves nothing else")

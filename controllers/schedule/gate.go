@@ -16,6 +16,8 @@ const (
 	idleTime      = 10 * time.Second
 	// failureMemory is how long a namespace's failures count while none of its requests is queued.
 	failureMemory = time.Hour
+	// backgroundAtOnce bounds an issuer's automatic revocations in flight.
+	backgroundAtOnce = 2
 )
 
 // gate is the way to one issuer's CA. The Scheduler's mutex guards it.
@@ -28,6 +30,8 @@ type gate struct {
 
 	limit, window, inFlight int
 	busyAt                  time.Time
+	// inBackground counts towards the limit, but takes nothing of the window.
+	inBackground int
 
 	lanes [signer.Lanes]lane
 	// served counts grants, to order the queues.
@@ -39,7 +43,9 @@ type gate struct {
 type lane struct {
 	breaker
 	neverPaused bool
-	queues      []*queue
+	// background is served only while no other lane wants a turn.
+	background bool
+	queues     []*queue
 }
 
 // queue holds one namespace's waiting tickets. Its breaker pauses that namespace.
@@ -55,6 +61,7 @@ type queue struct {
 func newGate(scheduler *Scheduler) *gate {
 	g := &gate{scheduler: scheduler, window: initialWindow}
 	g.lanes[signer.Confirmation].neverPaused = true
+	g.lanes[signer.Background].background = true
 	return g
 }
 
@@ -96,11 +103,17 @@ func (g *gate) withdraw(t *Ticket) {
 		t.queue.lane.probing = false
 	}
 	if t.granted {
-		g.inFlight--
-		t.queue.granted--
-		g.busyAt = g.scheduler.now()
+		g.count(t.queue, -1)
 	}
 	t.granted, t.probes = false, false
+}
+
+func (g *gate) count(q *queue, grants int) {
+	if q.granted += grants; q.lane.background {
+		g.inBackground += grants
+	} else {
+		g.inFlight, g.busyAt = g.inFlight+grants, g.scheduler.now()
+	}
 }
 
 // dispatch grants what the window and the breakers allow. It wakes each ticket but the caller's own.
@@ -109,22 +122,26 @@ func (g *gate) dispatch(caller *Ticket) {
 	if g.inFlight == 0 && now.Sub(g.busyAt) > idleTime {
 		g.window = initialWindow
 	}
-	for g.inFlight < min(g.window, g.limit) {
+	for g.inFlight < g.window && g.inFlight+g.inBackground < g.limit {
 		q := g.nextQueue(now)
-		if q == nil {
+		if q == nil || q.lane.background && !g.hasRoomInBackground() {
 			return
 		}
 		t := q.next()
 		g.withdraw(t)
 		g.served++
-		g.inFlight++
-		q.granted++
+		g.count(q, 1)
 		q.servedAt, t.granted, t.probes = g.served, true, q.paused()
 		q.probing, q.lane.probing = q.isOpen(), q.lane.isOpen()
 		if t != caller {
 			t.Wake()
 		}
 	}
+}
+
+// hasRoomInBackground leaves a place for the next request, unless the limit is one.
+func (g *gate) hasRoomInBackground() bool {
+	return g.inBackground < backgroundAtOnce && g.inFlight+g.inBackground < max(g.limit-1, 1)
 }
 
 // next is the oldest untried ticket. A probe is the newest, which owes nothing to the trouble.
@@ -164,11 +181,13 @@ func (g *gate) nextQueue(now time.Time) (next *queue) {
 	return next
 }
 
-// precedes puts confirmations first. Of a paused issuer's namespaces, those that failed least probe first.
+// precedes puts confirmations first, and the background last. Of a paused issuer's namespaces, those that failed least probe first.
 func (q *queue) precedes(other *queue) bool {
 	switch {
 	case q.lane.neverPaused != other.lane.neverPaused:
 		return q.lane.neverPaused
+	case q.lane.background != other.lane.background:
+		return other.lane.background
 	case q.lane == other.lane && q.lane.isOpen() && len(q.failed) != len(other.failed):
 		return len(q.failed) < len(other.failed)
 	}
@@ -219,7 +238,7 @@ func (g *gate) observe(t *Ticket, cause *problem.Problem, now time.Time) {
 	case cause.Fault == problem.InConnection:
 		g.pause(q.lane, nil, cause, t.probes, now)
 	default:
-		g.window = max(g.window/2, initialWindow)
+		g.narrow(q.lane, g.window/2)
 		if q.count(t, 1, now) {
 			g.pause(q.lane, q, cause, t.probes, now)
 		}
@@ -228,6 +247,13 @@ func (g *gate) observe(t *Ticket, cause *problem.Problem, now time.Time) {
 		} else if q.lane.isOpen() && t.probes { // The connection is back, and this is another trouble.
 			q.lane.breaker = breaker{failed: q.lane.failed, namespaces: q.lane.namespaces}
 		}
+	}
+}
+
+// narrow lowers the concurrency after a failure, unless that was in the background.
+func (g *gate) narrow(failed *lane, window int) {
+	if !failed.background {
+		g.window = max(window, initialWindow)
 	}
 }
 
@@ -240,7 +266,7 @@ func (g *gate) pause(l *lane, q *queue, cause *problem.Problem, probed bool, now
 	if q != nil {
 		b, held = &q.breaker, []*queue{q}
 	} else {
-		g.window = initialWindow
+		g.narrow(l, initialWindow)
 	}
 	if b.open(cause, probed, now); b.announced || b.probeAt.Sub(now) < firstPause {
 		return

@@ -85,7 +85,8 @@ func field(object client.Object, name string) reflect.Value {
 
 // statusSubresource is not valid for a kind that has none.
 func statusSubresource(object client.Object) reflect.Value {
-	if _, ok := object.(*v1alpha1.CMPTransaction); ok {
+	switch object.(type) {
+	case *v1alpha1.CMPTransaction, *v1alpha1.IssuedCertificate:
 		return reflect.Value{}
 	}
 	return field(object, "Status")
@@ -126,6 +127,9 @@ func (a *API) Get(_ context.Context, key client.ObjectKey, object client.Object,
 // List implements client.Client. The only field selector that it knows is that of an Event's object.
 func (a *API) List(_ context.Context, list client.ObjectList, options ...client.ListOption) error {
 	chosen := (&client.ListOptions{}).ApplyOptions(options)
+	a.mu.RLock()
+	list.SetResourceVersion(strconv.Itoa(a.version))
+	a.mu.RUnlock()
 	return setItems(list, slices.DeleteFunc(a.all(list, chosen.Namespace), func(stored client.Object) bool {
 		if chosen.FieldSelector == nil {
 			return false
@@ -216,10 +220,11 @@ func (a *API) update(object client.Object, merge func(stored client.Object) clie
 
 // store also copies the result to the caller's object.
 func (a *API) store(callers, before, after client.Object) error {
-	if transaction, ok := after.(*v1alpha1.CMPTransaction); ok { // Its times and empty lists must survive JSON.
-		text, err := json.Marshal(transaction)
-		if after = new(v1alpha1.CMPTransaction); err != nil || json.Unmarshal(text, after) != nil {
-			return errors.New("the transaction does not survive JSON")
+	switch after.(type) {
+	case *v1alpha1.CMPTransaction, *v1alpha1.IssuedCertificate, *v1alpha1.CMPRevocation: // Their times and empty lists must survive JSON.
+		text, err := json.Marshal(after)
+		if after = reflect.New(reflect.TypeOf(after).Elem()).Interface().(client.Object); err != nil || json.Unmarshal(text, after) != nil {
+			return errors.New("the object does not survive JSON")
 		}
 	}
 	kind := kindOf(after)

@@ -106,6 +106,7 @@ func (m *CertManager) issue(ctx context.Context, key client.ObjectKey) error {
 	case issuing != nil || ready != nil && ready.ObservedGeneration != certificate.Generation:
 		return setIssuing(cmmeta.ConditionTrue, "RequestChanged", "")
 	case ready == nil:
+		showValidity(certificate, secret)
 		apiutil.SetCertificateCondition(certificate, certificate.Generation, cmapi.CertificateConditionReady, cmmeta.ConditionTrue, "Ready", "")
 		return m.api.updateStatus(certificate)
 	default:
@@ -134,6 +135,12 @@ func (m *CertManager) issue(ctx context.Context, key client.ObjectKey) error {
 		return nil
 	}
 	return m.deliver(ctx, certificate, secret, staged, request)
+}
+
+func showValidity(certificate *cmapi.Certificate, secret *corev1.Secret) {
+	if leaf, err := pki.DecodeX509CertificateBytes(secret.Data[corev1.TLSCertKey]); err == nil {
+		certificate.Status.NotBefore, certificate.Status.NotAfter = new(metav1.NewTime(leaf.NotBefore)), new(metav1.NewTime(leaf.NotAfter))
+	}
 }
 
 func ownedBy(certificate *cmapi.Certificate, object metav1.ObjectMeta) metav1.ObjectMeta {
@@ -206,6 +213,7 @@ func (m *CertManager) deliver(ctx context.Context, certificate *cmapi.Certificat
 		return err
 	}
 	status := &certificate.Status
+	showValidity(certificate, secret)
 	status.Revision, status.NextPrivateKeySecretName = new(ptr.Deref(status.Revision, 0)+1), nil
 	if leaf, err := pki.DecodeX509CertificateBytes(request.Status.Certificate); err == nil {
 		status.NotBefore, status.NotAfter = new(metav1.NewTime(leaf.NotBefore)), new(metav1.NewTime(leaf.NotAfter))

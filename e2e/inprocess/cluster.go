@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -16,6 +17,8 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/go-logr/logr/funcr"
 	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -36,6 +39,7 @@ type Cluster struct {
 	t         *testing.T
 	logger    logr.Logger
 	processes []*process
+	stale     atomic.Pointer[func(client.Object) client.Object]
 
 	mu        sync.Mutex
 	log       []string
@@ -57,6 +61,7 @@ type Interceptor func(call Call, do func() error) error
 func Start(t *testing.T, scheme *runtime.Scheme, namespace string) *Cluster {
 	c := &Cluster{API: newAPI(scheme), Network: &testca.Network{}, t: t, calls: map[string]int{}}
 	c.Options = controllers.Options{Namespace: namespace, CertManagerNamespace: "cert-manager", CertManagerServiceAccount: "cert-manager", Workers: 128}
+	c.Options.MaxRecords = controllers.DefaultMaxRecords
 	c.logger = funcr.NewJSON(func(line string) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -69,9 +74,21 @@ func Start(t *testing.T, scheme *runtime.Scheme, namespace string) *Cluster {
 		}
 		time.Sleep(time.Minute) // For the last probe.
 	})
+	for _, object := range []client.Object{
+		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: metav1.NamespaceSystem}}, CertificateCRD(),
+	} {
+		if err := c.API.Create(t.Context(), object); err != nil {
+			t.Fatal(err)
+		}
+	}
 	c.CertManager = startCertManager(t.Context(), c.API)
 	c.StartController()
 	return c
+}
+
+// CertificateCRD stands for cert-manager's CustomResourceDefinition of Certificates. Deleting it deletes none of them.
+func CertificateCRD() client.Object {
+	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{Kind: "CustomResourceDefinition"}, ObjectMeta: metav1.ObjectMeta{Name: controllers.CertificateCRD}}
 }
 
 // StartController starts a controller, beside any that runs.
@@ -80,6 +97,7 @@ func (c *Cluster) StartController() {
 	p.ctx, p.stop = context.WithCancel(c.t.Context())
 	c.processes, c.Metrics = append(c.processes, p), prometheus.NewRegistry()
 	options := c.Options
+	options.Records = liveClient{c.API, p}
 	options.Metrics, options.Transport = c.Metrics, roundTripFunc(func(request *http.Request) (*http.Response, error) {
 		if p.killed.Load() {
 			return nil, errKilled
@@ -127,6 +145,9 @@ func (c *Cluster) Intercept(intercept Interceptor) {
 	defer c.mu.Unlock()
 	c.intercept = intercept
 }
+
+// SpoilCache has the controller's cache return what stale makes of each object that is got from it. nil is none.
+func (c *Cluster) SpoilCache(stale func(client.Object) client.Object) { c.stale.Store(&stale) }
 
 func (c *Cluster) observe(call Call, do func() error) error {
 	c.mu.Lock()

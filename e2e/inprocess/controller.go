@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/go-logr/logr"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -86,6 +87,11 @@ type cachedClient struct{ liveClient }
 
 func (c cachedClient) Get(_ context.Context, key client.ObjectKey, object client.Object, _ ...client.GetOption) error {
 	stored, err := c.find(object, key)
+	if stale := c.process.cluster.stale.Load(); stale != nil && err == nil {
+		if stored = (*stale)(clone(stored)); stored == nil {
+			return apierrors.NewNotFound(resourceOf(object), key.Name)
+		}
+	}
 	if err == nil {
 		assign(object, c.process.cached(stored))
 	}

@@ -105,6 +105,9 @@ type Revoking struct {
 	RevokeUnderMAC bool
 	// ClientsMayRevoke takes an rr from any trusted certificate that was not issued over CMP.
 	ClientsMayRevoke bool
+	// RevocationNeedsApproval is EJBCA's habit, by its source: an rr is granted, but only queued until
+	// [Ledger.Revoke] stands for the approval, and a repeat is rejected meanwhile.
+	RevocationNeedsApproval bool
 }
 
 // RAVerified says from whom raVerified is taken as proof of possession.

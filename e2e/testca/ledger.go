@@ -74,6 +74,8 @@ type Certificate struct {
 	Rejection        pkicmp.StatusInfo
 	Revoked          bool
 	RevocationReason int
+	// AwaitsApproval is true once its revocation has been queued for a person.
+	AwaitsApproval bool
 }
 
 // enrolled reports whether it was issued over CMP, and not minted by NewClient.
@@ -183,6 +185,15 @@ func (l *Ledger) Revoke(certificate *x509.Certificate, reason int) bool {
 	}
 	entry.Revoked, entry.RevocationReason = true, reason
 	return true
+}
+
+// queueRevocation reports whether that is news.
+func (l *Ledger) queueRevocation(certificate *x509.Certificate) (news bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	entry := l.bySerial[string(certificate.SerialNumber.Bytes())]
+	news, entry.AwaitsApproval = !entry.AwaitsApproval, true
+	return news
 }
 
 func (l *Ledger) withID(id pkicmp.CertID) (Certificate, bool) {

@@ -20,10 +20,17 @@ func (x *Exchange) revoke() {
 		return
 	}
 	carryOut := func(x *Exchange) (step, *refusal) {
+		granted := step{response: &pkicmp.RevocationResponse{Statuses: []pkicmp.StatusInfo{{Status: pkicmp.Accepted}}}}
+		if x.Behavior.RevocationNeedsApproval && !target.Revoked {
+			if !x.ca.Ledger.queueRevocation(target.Certificate) {
+				return step{}, reject(pkicmp.BadRequest, "The request is already awaiting approval.")
+			}
+			return granted, nil
+		}
 		if time.Now().After(target.NotAfter) || !x.ca.Ledger.Revoke(target.Certificate, revocations[0].Reason) {
 			return step{}, reject(pkicmp.CertRevoked, "the certificate is already revoked or expired").because(AlreadyRevoked)
 		}
-		return step{response: &pkicmp.RevocationResponse{Statuses: []pkicmp.StatusInfo{{Status: pkicmp.Accepted}}}}, nil
+		return granted, nil
 	}
 
 	tx := x.open(true)
@@ -52,6 +59,8 @@ func (x *Exchange) authorizeRevocation(target Certificate, known bool) *refusal 
 	switch {
 	case ownKey && b.SeparateRenewal && x.HTTP.URL.Path != b.RenewalPath:
 		return refuse(pkicmp.BadRequest, "this alias does not take a certificate's own signature").because(MisplacedRevocation)
+	case signer.Revoked && !ownKey: // In an rp, certRevoked would be about the certificate to revoke.
+		return refuse(pkicmp.CertRevoked, "the signer's certificate is revoked").because(RevokedSigner)
 	case signer.Revoked:
 		return reject(pkicmp.CertRevoked, "the signer's certificate is already revoked").because(RevokedSigner)
 	case !ownKey && !isRA:

@@ -48,7 +48,7 @@ func (c *Conversation) read(message *pkicmp.Message, state *transaction.State, m
 		r.Suspect, r.Advice = c.advise(evidence{status: status, message: message, verified: verifyErr == nil, request: state.Request})
 	}
 	if len(certificate) > 0 {
-		r.Certificate = Identify(certificate)
+		r.Certificate, r.CertificateDER = Identify(certificate), bytes.Clone(certificate)
 	}
 	if r.Verification >= transaction.Unauthorized {
 		v.accept(r, certificate, status)

@@ -96,7 +96,11 @@ func (h Holder) Holds(record *v1alpha1.IssuedCertificate) bool {
 		return h.Secret == SecretHoldsIt
 	}
 	ref := record.Spec.Certificate
-	return ref != nil && h.Certificate != nil && h.Certificate.Spec.SecretName == ref.SecretName && h.hasValidityOf(&record.Spec)
+	if ref == nil || h.Certificate == nil || record.Status.Undelivered != nil {
+		return false
+	}
+	later := h.Certificate.UID == ref.UID && ptr.Deref(h.Certificate.Status.Revision, 0) > int(ref.Revision)
+	return !later && h.Certificate.Spec.SecretName == ref.SecretName && h.hasValidityOf(&record.Spec)
 }
 
 func (h Holder) hasValidityOf(spec *v1alpha1.IssuedCertificateSpec) bool {
@@ -107,12 +111,15 @@ func (h Holder) movedOn(spec *v1alpha1.IssuedCertificateSpec) bool {
 	ref, status := spec.Certificate, &h.Certificate.Status
 	same, revision := h.Certificate.UID == ref.UID, ptr.Deref(status.Revision, 0)
 	switch {
-	case same && revision < int(ref.Revision), status.NotBefore == nil:
-		return false // It is still on its way, or the Certificate has nothing in its place.
+	case same && revision < int(ref.Revision):
+		return false // It is still on its way.
 	case h.Certificate.Spec.SecretName != ref.SecretName:
-		return h.Secret.Lacks() // cert-manager leaves the former Secret as it is.
+		// cert-manager leaves the former Secret as it is, and may have put this certificate in the new one.
+		return h.Secret.Lacks() && status.NotBefore != nil && !h.hasValidityOf(spec)
 	case h.Secret != SecretUnknown:
-		return h.Secret == SecretHoldsAnother
+		return h.Secret == SecretHoldsAnother || same && revision > int(ref.Revision)
+	case status.NotBefore == nil:
+		return false
 	case same && revision > int(ref.Revision):
 		return !h.hasValidityOf(spec)
 	}

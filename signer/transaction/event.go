@@ -52,7 +52,9 @@ type Response struct {
 
 	// Certificate is zero if the response holds none.
 	Certificate Certificate
-	Verdict     Verdict
+	// CertificateDER is for the inventory, which also takes one that is not believed.
+	CertificateDER []byte
+	Verdict        Verdict
 	// DER is what to keep of an Unauthorized response.
 	DER []byte
 }

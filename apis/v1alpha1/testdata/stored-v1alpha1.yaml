@@ -106,3 +106,54 @@ spec:
     allowCA: false
     allowedExtensions: [1.2.3]
     certProfiles: [tls]
+---
+apiVersion: cmp-issuer.io/v1alpha1
+kind: CMPIssuer
+metadata: {name: inventory}
+spec:
+  inventory: {retention: 720h}
+  revocation: {when: [Undelivered, Replaced, Deleted], gracePeriod: 1h}
+---
+apiVersion: cmp-issuer.io/v1alpha1
+kind: IssuedCertificate
+metadata: {name: all}
+spec:
+  serialNumber: "0A"
+  fingerprint: "0B"
+  subject: CN=web
+  altNames: ["DNS:web"]
+  notBefore: "2027-01-02T00:00:00Z"
+  notAfter: "2027-01-03T00:00:00Z"
+  ca: CN=CA
+  rawCA: AQ==
+  issuerRef: {kind: CMPClusterIssuer, name: ca}
+  namespace: a
+  requestRef: {kind: CertificateRequest, name: web-2, uid: "1"}
+  requester: someone
+  certificate: {name: web, uid: "2", revision: 2, secretName: web-tls}
+  operation: KUR
+  transactionID: "0c"
+  recordedAt: "2027-01-02T00:00:01Z"
+  clusterID: "3"
+status:
+  undelivered: {reason: Abandoned, message: why, time: "2027-01-02T00:00:02Z"}
+  shared: true
+  unusedSince: "2027-01-02T00:00:03Z"
+  revoked: {reason: superseded, time: "2027-01-02T00:00:04Z", already: true, by: a/b, case: Replaced}
+---
+apiVersion: cmp-issuer.io/v1alpha1
+kind: CMPRevocation
+metadata: {name: all}
+spec:
+  serialNumber: "0a"
+  reason: keyCompromise
+  issuerRef: {group: cmp-issuer.io, kind: CMPIssuer, name: ca}
+  fingerprint: "0b"
+  keySecretName: parked
+status:
+  phase: Pending
+  conditions: [{type: Revoked, status: "False", reason: WaitingForCA, message: why, lastTransitionTime: "2027-01-02T00:00:00Z"}]
+  target: {recordName: all, issuerRef: {kind: CMPIssuer, name: ca}, certificateName: web, notAfter: "2027-01-03T00:00:00Z"}
+  protection: OwnKey
+  awaitsApproval: true
+  transaction: {phase: Polling, transactionID: "0c", url: "https://a"}

@@ -74,3 +74,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Certificates of issuer {{ $labels.issuer }} are due for renewal on arrival, and are being held."
+      - alert: CMPIssuerRevocationStuck
+        expr: sum by (issuer) (max_over_time(cmp_issuer_revocations_unfinished[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Certificates of issuer {{ $labels.issuer }} are still valid though their revocation was requested. See kubectl get cmprevocations -A."

@@ -8,6 +8,7 @@
   (printf "--cert-manager-namespace=%s" .Values.certManager.namespace)
   (printf "--cert-manager-service-account=%s" .Values.certManager.serviceAccountName)
   (printf "--workers=%d" (int .Values.controller.workers))
+  (printf "--max-records-per-namespace=%d" (dig "maxRecordsPerNamespace" 50000 (.Values.inventory | default dict) | int))
   (printf "--drain-timeout=%ds" $drain) }}
 {{- with $kubelet.servingIssuer }}{{ $args = append $args (printf "--kubelet-serving-issuer=%s" .) }}{{ end }}
 {{- with $kubelet.clientIssuer }}{{ $args = append $args (printf "--kubelet-client-issuer=%s" .) }}{{ end }}

@@ -10,7 +10,7 @@ metadata:
 rules:
   # Cluster issuers show only to those who hold the role in the whole cluster.
   - apiGroups: [cmp-issuer.io]
-    resources: [cmpissuers, cmpclusterissuers, cmptransactions]
+    resources: [cmpissuers, cmpclusterissuers, cmptransactions, issuedcertificates, cmprevocations]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -21,6 +21,6 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
   - apiGroups: [cmp-issuer.io]
-    resources: [cmpissuers]
+    resources: [cmpissuers, cmprevocations]
     verbs: [create, update, patch, delete, deletecollection]
 {{- end }}

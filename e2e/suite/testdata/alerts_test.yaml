@@ -136,3 +136,15 @@ tests:
         exp_alerts:
           - exp_labels: {issuer: bad, severity: warning}
             exp_annotations: {summary: "Certificates of issuer bad are due for renewal on arrival, and are being held."}
+  - interval: 1m
+    input_series:
+      - {series: 'cmp_issuer_revocations_unfinished{issuer="bad",reason="Unreachable"}', values: '1+0x8 stale'}
+      - {series: 'cmp_issuer_revocations_unfinished{issuer="bad",reason="RejectedByCA"}', values: '_x10 1+0x20'}
+      - {series: 'cmp_issuer_revocations_unfinished{issuer="good",reason="WaitingForCA"}', values: '1+0x5 stale'}
+    alert_rule_test:
+      - {alertname: CMPIssuerRevocationStuck, eval_time: 10m}
+      - alertname: CMPIssuerRevocationStuck
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {issuer: bad, severity: warning}
+            exp_annotations: {summary: "Certificates of issuer bad are still valid though their revocation was requested. See kubectl get cmprevocations -A."}

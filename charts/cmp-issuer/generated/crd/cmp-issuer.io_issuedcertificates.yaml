@@ -218,6 +218,7 @@ spec:
             - serialNumber
             - transactionID
             type: object
+            x-kubernetes-map-type: atomic
           status:
             description: |-
               Status is empty for a certificate that was delivered and is not revoked. It is no

@@ -15,8 +15,17 @@ rules:
   resources:
   - namespaces
   verbs:
+  - get
   - list
   - watch
+- apiGroups:
+  - apiextensions.k8s.io
+  resourceNames:
+  - certificates.cert-manager.io
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - get
 - apiGroups:
   - authentication.k8s.io
   resources:
@@ -87,11 +96,38 @@ rules:
 - apiGroups:
   - cmp-issuer.io
   resources:
+  - cmprevocations
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - watch
+- apiGroups:
+  - cmp-issuer.io
+  resources:
+  - cmprevocations/status
+  verbs:
+  - update
+- apiGroups:
+  - cmp-issuer.io
+  resources:
   - cmptransactions
   verbs:
   - create
   - get
   - update
+- apiGroups:
+  - cmp-issuer.io
+  resources:
+  - issuedcertificates
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - update
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
