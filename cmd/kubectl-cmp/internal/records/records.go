@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/x509"
 	"slices"
+	"time"
 
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,7 +15,6 @@ import (
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/kube"
-	"github.com/cmp-issuer/cmp-issuer/pkicmp"
 	"github.com/cmp-issuer/cmp-issuer/signer/inventory"
 	"github.com/cmp-issuer/cmp-issuer/signer/keyfile"
 	"github.com/cmp-issuer/cmp-issuer/signer/workload"
@@ -31,16 +31,7 @@ type Known struct {
 
 // Describe makes up a record for the first certificate of a chain.
 func Describe(namespace string, chain []*x509.Certificate) Known {
-	leaf := chain[0]
-	altNames, _ := pkicmp.AltNames(leaf.Extensions) // The serial number identifies it without.
-	return Known{Chain: chain, IssuedCertificate: &v1alpha1.IssuedCertificate{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace},
-		Spec: v1alpha1.IssuedCertificateSpec{
-			SerialNumber: pkicmp.SerialOf(leaf.Raw), Fingerprint: inventory.Fingerprint(leaf.Raw), Namespace: namespace,
-			Subject: pkicmp.Name(leaf.RawSubject).String(), AltNames: altNames, CA: pkicmp.Name(leaf.RawIssuer).String(), RawCA: leaf.RawIssuer,
-			NotBefore: metav1.NewTime(leaf.NotBefore), NotAfter: metav1.NewTime(leaf.NotAfter),
-		},
-	}}
+	return Known{Chain: chain, IssuedCertificate: inventory.NewRecord(namespace, v1alpha1.IssuedCertificateSpec{Namespace: namespace}, chain[0].Raw, time.Time{})}
 }
 
 // CertificateName is empty if no Certificate is known to have asked for it.

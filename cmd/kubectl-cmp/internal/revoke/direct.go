@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/big"
 	"strings"
 	"time"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 	"github.com/cmp-issuer/cmp-issuer/pkicmp"
 	"github.com/cmp-issuer/cmp-issuer/signer"
+	"github.com/cmp-issuer/cmp-issuer/signer/inventory"
 	"github.com/cmp-issuer/cmp-issuer/signer/issuers"
 	"github.com/cmp-issuer/cmp-issuer/signer/problem"
 	"github.com/cmp-issuer/cmp-issuer/signer/workload"
@@ -21,7 +21,7 @@ import (
 
 // planDirect reads all that a request from this machine takes.
 func (v *Revoker) planDirect(ctx context.Context, r *Revocation) error {
-	if len(r.known.Spec.RawCA) == 0 {
+	if _, named := inventory.CertID(r.known.IssuedCertificate); !named {
 		return errors.New("a request must name the certificate's CA; give its Secret or its file")
 	}
 	issuer, err := v.issuerOf(ctx, r)
@@ -70,10 +70,8 @@ func (v *Revoker) checkProtection(r *Revocation, issuer *issuers.Issuer) error {
 }
 
 func (v *Revoker) sendDirect(ctx context.Context, r *Revocation) {
-	serial, _ := new(big.Int).SetString(r.known.Spec.SerialNumber, 16) // It is hexadecimal wherever the CA's name could be read.
-	request := signer.Revocation{
-		Issuer: r.direct, Certificate: pkicmp.CertID{Issuer: r.known.Spec.RawCA, Serial: serial}, Reason: v1alpha1.RevocationReasonCodes[r.Reason],
-	}
+	id, _ := inventory.CertID(r.known.IssuedCertificate) // The plan has checked it.
+	request := signer.Revocation{Issuer: r.direct, Certificate: id, Reason: v1alpha1.RevocationReasonCodes[r.Reason]}
 	if chain := r.known.Chain; !v.AsIssuer {
 		request.OwnKey = &pkicmp.Signer{Key: r.key, Chain: chain[:min(len(chain), pkicmp.MaxCertificates)], Digest: r.direct.Client.Digest}
 	}

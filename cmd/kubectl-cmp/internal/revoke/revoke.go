@@ -18,6 +18,7 @@ import (
 	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/kube"
 	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/records"
 	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/screen"
+	"github.com/cmp-issuer/cmp-issuer/signer/inventory"
 	"github.com/cmp-issuer/cmp-issuer/signer/issuers"
 )
 
@@ -131,6 +132,11 @@ func (v *Revoker) plan(ctx context.Context, r *Revocation) error {
 	r.describe(v.Reason)
 	if v.Replace && r.secret != nil && r.certificate == nil {
 		return fmt.Errorf("no Certificate fills Secret %s, so --replace cannot get it a new certificate; replace its content yourself, or leave out --replace", r.Secret)
+	}
+	// Whoever forged the response chose the serial number, which may be another certificate's.
+	if home := r.known.Namespace; inventory.Unverified(r.known.IssuedCertificate) && !r.needsNoRequest() && (v.Serial == "" || home != v.Cluster.Namespace) {
+		return fmt.Errorf("its record rests on a response that failed verification; if the CA confirms that it issued this certificate in transaction %s, "+
+			"revoke it with -n %s --serial %s", r.known.Spec.TransactionID, home, r.Serial)
 	}
 	issuer, err := v.issuerOf(ctx, r)
 	if err == nil {
