@@ -109,6 +109,7 @@ func TestTenantReachesOnlyItsOwnThroughTheController(t *testing.T) {
 		for _, target := range []string{"secret/copied", "--serial " + serialOf(first.Certificate()), "--all"} {
 			tenant(attacker).run(exitFinding, "revoke -y "+target, "no record of this certificate")
 		}
+		administrator(attacker).run(exitError, "revoke -y secret/copied --use-issuer-credentials") // Nor does the victim's record count for a copy.
 		if wantRevoked(t, ca); len(revocationsIn(attacker)) > 0 {
 			t.Error("a CMPRevocation is left pending")
 		}

@@ -74,7 +74,12 @@ A certificate that is already revoked counts as done. One that the CA has only q
 	flags.StringVar(&o.keyFile, "key", "", "A `file` with that certificate's key, if the request goes from this machine")
 	addParsed(command, &o.Serial, "serial", "The certificate's serial `number`, in hexadecimal", inventory.ParseSerial)
 	addIssuerFlag(command, connection, &o.Issuer, "The certificate's `issuer` (default: the one in its record, or that cert-manager noted on the Secret)")
-	flags.BoolVar(&o.dryRun, "dry-run", false, "Only show what would be done")
+	flags.BoolFunc("dry-run", "Only show what would be done", func(value string) error {
+		if o.dryRun = slices.Contains([]string{"true", "client", "server"}, value); !o.dryRun && value != "false" && value != "none" {
+			return errors.New("give it no value, or as in kubectl client, server or none")
+		}
+		return nil
+	})
 	flags.BoolVarP(&o.yes, "yes", "y", false, "Do not ask for confirmation")
 	addParsed(command, &o.Timeout, "timeout", "The `duration` to wait for a replacement, and then for the CA (default: 2m)", parseDuration)
 	flags.BoolVar(&o.AsIssuer, "use-issuer-credentials", false, "Protect a request from this machine with the issuer's credentials, not the certificate's own key")

@@ -97,7 +97,7 @@ func TestDryRunAndRefusalChangeNothing(t *testing.T) {
 		plan := []string{serialOf(before.Certificate()), "get a new key and certificate; then revoke with its own key"}
 		administrator(ns).run(0, "revoke web --replace --dry-run --yes", plan...)
 		administrator(ns).run(exitFinding, "revoke web --replace", append(plan, "nothing was sent")...)
-		if got := runForJSON[revoke.Revocation](administrator(ns), 0, "revoke web --dry-run"); got.Result != revoke.Planned {
+		if got := runForJSON[revoke.Revocation](administrator(ns), 0, "revoke web --dry-run=client"); got.Result != revoke.Planned {
 			t.Errorf("the result is %s", got.Result)
 		}
 		time.Sleep(time.Minute)

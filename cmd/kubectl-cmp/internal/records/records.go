@@ -68,9 +68,8 @@ func Read(ctx context.Context, cluster *kube.Cluster, namespace string, keep fun
 	if !apierrors.IsForbidden(err) {
 		return i, err
 	}
-	// A CMPIssuer's records are in its own namespace, and a cluster issuer's in the release's.
 	i.Hidden = namespace == ""
-	for _, home := range slices.Compact([]string{cluster.Namespace, cluster.ReleaseNamespace(ctx)}) {
+	for _, home := range homes(ctx, cluster) {
 		if err := i.readRecords(ctx, home, keep); apierrors.IsForbidden(err) {
 			i.Hidden = true
 		} else if err != nil {
@@ -81,6 +80,29 @@ func Read(ctx context.Context, cluster *kube.Cluster, namespace string, keep fun
 		return i, nil
 	}
 	return i, i.addRequests(ctx, keep)
+}
+
+// homes are where the namespace's records may be: a CMPIssuer's in it, and a cluster issuer's in the release's.
+func homes(ctx context.Context, cluster *kube.Cluster) []string {
+	return slices.Compact([]string{cluster.Namespace, cluster.ReleaseNamespace(ctx)})
+}
+
+// Find returns a certificate's record, if there is one that the namespace may revoke. Otherwise hidden
+// tells whether there may be one that the user cannot read.
+func Find(ctx context.Context, cluster *kube.Cluster, certificate Known) (record *v1alpha1.IssuedCertificate, hidden bool, _ error) {
+	spec := &certificate.Spec
+	for _, home := range homes(ctx, cluster) {
+		record = &v1alpha1.IssuedCertificate{}
+		switch err := cluster.Client.Get(ctx, client.ObjectKey{Namespace: home, Name: inventory.Name(spec.SerialNumber, spec.Fingerprint)}, record); {
+		case apierrors.IsForbidden(err):
+			hidden = true
+		case client.IgnoreNotFound(err) != nil:
+			return nil, false, err
+		case record.Spec.Fingerprint == spec.Fingerprint && (home == cluster.Namespace || record.Spec.Namespace == cluster.Namespace):
+			return record, false, nil
+		}
+	}
+	return nil, hidden, nil
 }
 
 func (i *Inventory) readRecords(ctx context.Context, home string, keep func(Known) bool) error {

@@ -11,7 +11,9 @@ import (
 
 // Advice is what to do next. Its commands hold only names that the API server has validated.
 type Advice struct {
-	Text     string   `json:"text"`
+	// Warnings are about what the revocation does not cover.
+	Warnings []string `json:"warnings,omitempty"`
+	Text     string   `json:"text,omitempty"`
 	Commands []string `json:"commands,omitempty"`
 }
 
@@ -35,18 +37,17 @@ func (v *Revoker) advise(r *Revocation) *Advice {
 	case r.Result == Expired && r.ReplacedBy == "":
 		return nil
 	}
-	var remarks []string
+	advice := v.adviseOnWorkload(r)
 	if r.direct != nil && r.known.Recorded {
-		remarks = append(remarks, "The inventory does not know of this revocation until you run this again without --url, as someone who may create CMPRevocations.")
+		advice.Warnings = append(advice.Warnings, "The inventory does not know of this revocation until you run this again without --url, as someone who may create CMPRevocations.")
 	}
 	if r.Reason == v1alpha1.ReasonKeyCompromise {
-		remarks = append(remarks, "Whoever had the key could also renew it by KUR, so ask your CA for other certificates with this subject.")
+		advice.Warnings = append(advice.Warnings, "Whoever had the key could also renew it by KUR, so ask your CA for other certificates with this subject.")
 		if c := r.certificate; c != nil && c.Spec.PrivateKey != nil && c.Spec.PrivateKey.RotationPolicy == cmapi.RotationPolicyNever {
-			remarks = append(remarks, "With rotationPolicy: Never, earlier certificates have the same key; revoke those that are still valid too.")
+			advice.Warnings = append(advice.Warnings, "With rotationPolicy: Never, earlier certificates have the same key; revoke those that are still valid too.")
 		}
 	}
-	advice := v.adviseOnWorkload(r)
-	if advice.Text = strings.TrimSpace(strings.Join(append(remarks, advice.Text), " ")); advice.Text == "" {
+	if advice.Text == "" && len(advice.Warnings) == 0 {
 		return nil
 	}
 	return advice

@@ -11,6 +11,7 @@ import (
 
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
@@ -48,7 +49,7 @@ func (v *Revoker) Held(ctx context.Context, holder client.Object) ([]*Revocation
 		}
 		err = kube.UnlessForbidden(v.readSecrets(ctx, found, left, client.HasLabels{keptLabel}))
 	}
-	if err := cmp.Or(err, v.searchRecords(ctx, found, v.Cluster.Namespace, found.has)); err != nil {
+	if err := cmp.Or(err, v.lookUp(ctx, found)); err != nil {
 		return nil, err
 	}
 	v.planEach(ctx, found.all[1:])
@@ -76,7 +77,8 @@ func (v *Revoker) InFile(ctx context.Context, name string, data, keyData []byte)
 	v.Serial = r.known.Spec.SerialNumber // The user has chosen this very certificate.
 	found := &findings{}
 	found.add(r)
-	if err := v.search(ctx, found, found.has); err != nil {
+	err = v.searchSecrets(ctx, found, func(other *Revocation) bool { return other.known.Spec.Fingerprint == r.known.Spec.Fingerprint })
+	if err := cmp.Or(err, v.lookUp(ctx, found)); err != nil {
 		return nil, err
 	}
 	return found.all, v.plan(ctx, r)
@@ -153,10 +155,6 @@ type findings struct {
 	byFingerprint map[string]*Revocation
 }
 
-func (f *findings) has(known records.Known) bool {
-	return f.byFingerprint[known.Spec.Fingerprint] != nil
-}
-
 func (f *findings) add(next *Revocation) {
 	r := f.byFingerprint[next.known.Spec.Fingerprint]
 	if r == nil {
@@ -193,6 +191,20 @@ func (v *Revoker) search(ctx context.Context, found *findings, wanted func(recor
 	return v.searchRecords(ctx, found, "", func(known records.Known) bool { return known.Namespace == namespace && wanted(known) })
 }
 
+// lookUp adds the records of the certificates found, which costs the same however many records there are.
+func (v *Revoker) lookUp(ctx context.Context, found *findings) error {
+	for _, r := range found.all {
+		record, hidden, err := records.Find(ctx, v.Cluster, r.known)
+		if err != nil {
+			return fmt.Errorf("cannot read the inventory: %w", err)
+		}
+		if v.hidden = v.hidden || hidden; record != nil {
+			r.known.IssuedCertificate, r.known.Recorded = record, true
+		}
+	}
+	return nil
+}
+
 func (v *Revoker) searchRecords(ctx context.Context, found *findings, namespace string, wanted func(records.Known) bool) error {
 	inventory, err := records.Read(ctx, v.Cluster, namespace, wanted)
 	if err != nil {
@@ -200,9 +212,6 @@ func (v *Revoker) searchRecords(ctx context.Context, found *findings, namespace 
 	}
 	v.hidden = v.hidden || inventory.Hidden
 	for _, known := range inventory.Certificates {
-		if elsewhere := known.Spec.Namespace; v.Replace && elsewhere != "" && elsewhere != v.Cluster.Namespace {
-			return fmt.Errorf("the certificate was requested in namespace %[1]s; to replace it, run this with -n %[1]s", elsewhere)
-		}
 		found.add(&Revocation{known: known})
 	}
 	return nil
@@ -213,7 +222,11 @@ func (v *Revoker) searchSecrets(ctx context.Context, found *findings, wanted fun
 	if v.Replace { // Without them it would revoke what is in use.
 		return kube.MayNot(err, "list Secrets in %s, which --replace takes", v.Cluster.Namespace)
 	}
-	return kube.UnlessForbidden(err)
+	if apierrors.IsForbidden(err) {
+		v.Progress("Note: you may not list Secrets in " + v.Cluster.Namespace + ", so they are not searched.")
+		return nil
+	}
+	return err
 }
 
 func (v *Revoker) readSecrets(ctx context.Context, found *findings, wanted func(*Revocation) bool, options ...client.ListOption) error {

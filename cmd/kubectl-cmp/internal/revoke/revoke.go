@@ -133,6 +133,9 @@ func (v *Revoker) plan(ctx context.Context, r *Revocation) error {
 	if v.Replace && r.secret != nil && r.certificate == nil {
 		return fmt.Errorf("no Certificate fills Secret %s, so --replace cannot get it a new certificate; replace its content yourself, or leave out --replace", r.Secret)
 	}
+	if elsewhere := r.known.Spec.Namespace; v.Replace && elsewhere != "" && elsewhere != v.Cluster.Namespace {
+		return fmt.Errorf("the certificate was requested in namespace %[1]s; to replace it, run this with -n %[1]s", elsewhere)
+	}
 	// Whoever forged the response chose the serial number, which may be another certificate's.
 	if home := r.known.Namespace; inventory.Unverified(r.known.IssuedCertificate) && !r.needsNoRequest() && (v.Serial == "" || home != v.Cluster.Namespace) {
 		return fmt.Errorf("its record rests on a response that failed verification; if the CA confirms that it issued this certificate in transaction %s, "+

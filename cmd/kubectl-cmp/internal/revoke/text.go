@@ -86,6 +86,7 @@ func (v *Revoker) writeOnePlan(out *screen.Screen, r *Revocation) {
 // WriteOutcome says what happened to each certificate, and what to do next. Advice that several share is given once.
 func WriteOutcome(out *screen.Screen, revocations []*Revocation) {
 	var advice []Advice
+	var warnings []string
 	for _, r := range revocations {
 		if r.ReplacedBy != "" {
 			out.Heading(fmt.Sprintf("Secret %s now holds certificate %s, with a new key.", r.Secret, r.ReplacedBy))
@@ -94,11 +95,18 @@ func WriteOutcome(out *screen.Screen, revocations []*Revocation) {
 		if r.Next == nil {
 			continue
 		}
+		if warnings = append(warnings, r.Next.Warnings...); r.Next.Text == "" {
+			continue
+		}
 		i := slices.IndexFunc(advice, func(given Advice) bool { return given.Text == r.Next.Text })
 		if i < 0 {
 			i, advice = len(advice), append(advice, Advice{Text: r.Next.Text})
 		}
 		advice[i].Commands = append(advice[i].Commands, r.Next.Commands...)
+	}
+	slices.Sort(warnings)
+	for _, warning := range slices.Compact(warnings) {
+		out.Item(screen.Yellow, "Note: ", warning)
 	}
 	for _, next := range advice {
 		out.Item(screen.Normal, "", next.Text)
