@@ -1,12 +1,14 @@
 package pkicmp
 
 import (
+	"cmp"
 	"crypto"
 	"crypto/fips140"
 	"crypto/rsa"
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // Under GODEBUG=fips140=only, Go panics at some algorithms and fails at others as if the signature were
@@ -38,14 +40,16 @@ func CheckFIPSKey(public crypto.PublicKey) error {
 	return nil
 }
 
-// CheckFIPSRequest is CheckFIPSKey for a CSR's key and its signature.
-func CheckFIPSRequest(request *x509.CertificateRequest) error {
-	switch request.SignatureAlgorithm {
-	case x509.SHA1WithRSA, x509.ECDSAWithSHA1, x509.DSAWithSHA1:
-		return signatureScheme{hash: crypto.SHA1}.checkFIPS()
-	default:
-		return CheckFIPSKey(request.PublicKey)
+// VerifyCSR takes the place of CheckSignature, which panics at SHA-1 in FIPS 140-only mode.
+func VerifyCSR(request *x509.CertificateRequest) error {
+	var scheme signatureScheme
+	if slices.Contains([]x509.SignatureAlgorithm{x509.SHA1WithRSA, x509.ECDSAWithSHA1, x509.DSAWithSHA1}, request.SignatureAlgorithm) {
+		scheme.hash = crypto.SHA1
 	}
+	if err := cmp.Or(scheme.checkFIPS(), CheckFIPSKey(request.PublicKey)); err != nil {
+		return err
+	}
+	return request.CheckSignature()
 }
 
 func fipsForbids(hash crypto.Hash) bool { return hash == crypto.SHA1 && fips140.Enforced() }

@@ -100,10 +100,7 @@ func parseCSR(encoded []byte) (*CSR, error) {
 	if request.PublicKey == nil {
 		return nil, trust.UnsupportedKey(request.RawSubjectPublicKeyInfo)
 	}
-	if err := pkicmp.CheckFIPSRequest(request); err != nil {
-		return nil, err
-	}
-	if err := request.CheckSignature(); err != nil {
+	if err := pkicmp.VerifyCSR(request); err != nil {
 		return nil, err
 	}
 	csr := &CSR{CertificateRequest: request, Names: Identity{Subject: request.RawSubject}}

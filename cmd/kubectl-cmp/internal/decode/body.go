@@ -87,7 +87,7 @@ func certificationRequest(raw der.Value) []Field {
 	return []Field{
 		field("subject", name(csr.RawSubject)), field("publicKey", publicKey(csr.RawSubjectPublicKeyInfo)),
 		group("extensions", extensions(csr.Extensions)...), group("attributes", typedValues(attributes)...),
-		field("signature", algorithm("", raw.At(1)).Value+", "+verdict(csr.CheckSignature())),
+		field("signature", algorithm("", raw.At(1)).Value+", "+verdict(pkicmp.VerifyCSR(csr))),
 	}
 }
 
