@@ -45,7 +45,11 @@ func (r *requestReconciler[R]) report(ctx context.Context, object R, request *si
 	if cause != nil {
 		memory.lastReported = cause.Cause()
 		ordinary := cause.Reason == problem.WaitingForCA || cause.Reason == problem.RenewalHeld
-		r.events.record(ctx, object, problem.Event{Reason: cause.Reason, Message: cause.Message, Warning: !ordinary})
+		if event := (problem.Event{Reason: cause.Reason, Message: cause.Message, Warning: !ordinary}); cause.Final {
+			r.events.record(ctx, object, event)
+		} else {
+			r.recordWait(ctx, object, request, event)
+		}
 		_, csr := r.kind.applicationOf(object)
 		log.WithValues(memory.applicant.trail(namesAsked(csr))...).Info("No certificate", "reason", cause.Reason, "detail", cause.Message)
 		return nil

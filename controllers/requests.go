@@ -208,7 +208,8 @@ func (r *requestReconciler[R]) takeTurn(ctx context.Context, object R, request *
 	}
 	t := &turn{cluster: r.cluster, memory: memory, yield: yield}
 	t.record = func(event problem.Event) { r.recordOnBoth(ctx, object, request, event) }
-	signing, end := r.beginTurn(r.budgets.WithHandshakes(ctx, memory.key.Namespace), t)
+	watched := r.messages.watch(ctx, memory.logger, request.Issuer, memory.key)
+	signing, end := r.beginTurn(r.budgets.WithHandshakes(watched, memory.key.Namespace), t)
 	outcome, err := r.sign(signing, request, memory, t)
 	end()
 	if err != nil {
@@ -245,7 +246,7 @@ func (r *requestReconciler[R]) awaitApproval(ctx context.Context, object R, memo
 	if memory.lastReported != unapproved.Cause() {
 		memory.lastReported = unapproved.Cause()
 		r.setWaiting(memory, &signer.Outcome{Problem: unapproved}, r.exists(ctx, memory.issuer))
-		r.events.record(ctx, object, problem.Event{Reason: unapproved.Reason, Message: unapproved.Message})
+		r.recordWait(ctx, object, nil, problem.Event{Reason: unapproved.Reason, Message: unapproved.Message})
 	}
 	return 0
 }

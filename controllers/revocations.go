@@ -216,7 +216,8 @@ func (r *revocationReconciler) advance(ctx context.Context, revocation *v1alpha1
 		return nil, min(wait, time.Until(record.Spec.NotAfter.Time)+time.Second), nil
 	}
 	t := &turn{cluster: r.cluster, memory: &m.memory, yield: yield}
-	result, err := r.takeTurn(r.budgets.WithHandshakes(ctx, m.ticket.Namespace), revocation, m, object, t)
+	watched := r.messages.watch(ctx, r.logger.WithName("revocations"), object, client.ObjectKeyFromObject(revocation))
+	result, err := r.takeTurn(r.budgets.WithHandshakes(watched, m.ticket.Namespace), revocation, m, object, t)
 	if err != nil {
 		return nil, 0, err
 	}

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/cmp-issuer/cmp-issuer/controllers/schedule"
+	"github.com/cmp-issuer/cmp-issuer/internal/fair"
 	"github.com/cmp-issuer/cmp-issuer/signer"
 	"github.com/cmp-issuer/cmp-issuer/signer/issuers"
 	"github.com/cmp-issuer/cmp-issuer/signer/workload"
@@ -84,6 +85,8 @@ type cluster struct {
 	holds        schedule.Holds
 	observations observations
 	events       *recorder
+	secondEvents *fair.Rates[client.ObjectKey]
+	messages     *messageLog
 	metrics      *metrics
 }
 
@@ -93,7 +96,8 @@ func Setup(ctx context.Context, host Host, options Options) error {
 	shared := &cluster{
 		options: options, client: host.GetClient(), live: host.GetAPIReader(), logger: host.GetLogger(),
 		scheduler: scheduler, budgets: schedule.NewBudgets(), metrics: newMetrics(scheduler),
-		events: &recorder{writer: host.GetClient(), backlog: make(chan *event, maxEventBacklog)},
+		events:       &recorder{writer: host.GetClient(), backlog: make(chan *event, maxEventBacklog)},
+		secondEvents: newSecondEvents(), messages: newMessageLog(),
 	}
 	reconciler := newIssuerReconciler(shared)
 	// Delayed, so that a flapping endpoint costs at most a status write a second.

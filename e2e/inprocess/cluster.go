@@ -14,7 +14,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/go-logr/logr"
 	"github.com/go-logr/logr/funcr"
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
@@ -33,11 +32,12 @@ type Cluster struct {
 	CertManager *CertManager
 	// Options are those of the controller's next start.
 	Options controllers.Options
+	// Verbosity is 1 for debug level, from the controller's next start.
+	Verbosity int
 	// Metrics are those of its current run.
 	Metrics *prometheus.Registry
 
 	t         *testing.T
-	logger    logr.Logger
 	processes []*process
 	stale     atomic.Pointer[func(client.Object) client.Object]
 
@@ -62,11 +62,6 @@ func Start(t *testing.T, scheme *runtime.Scheme, namespace string) *Cluster {
 	c := &Cluster{API: newAPI(scheme), Network: &testca.Network{}, t: t, calls: map[string]int{}}
 	c.Options = controllers.Options{Namespace: namespace, CertManagerNamespace: "cert-manager", CertManagerServiceAccount: "cert-manager", Workers: 128}
 	c.Options.MaxRecords = controllers.DefaultMaxRecords
-	c.logger = funcr.NewJSON(func(line string) {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.log = append(c.log, line)
-	}, funcr.Options{})
 	t.Cleanup(func() {
 		for _, p := range c.processes {
 			p.stop()
@@ -94,6 +89,11 @@ func CertificateCRD() client.Object {
 // StartController starts a controller, beside any that runs.
 func (c *Cluster) StartController() {
 	p := &process{cluster: c, trim: c.Options.Cache().DefaultTransform, indexes: map[string]client.IndexerFunc{}}
+	p.logger = funcr.NewJSON(func(line string) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.log = append(c.log, line)
+	}, funcr.Options{Verbosity: c.Verbosity})
 	p.ctx, p.stop = context.WithCancel(c.t.Context())
 	c.processes, c.Metrics = append(c.processes, p), prometheus.NewRegistry()
 	options := c.Options

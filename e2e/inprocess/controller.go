@@ -20,6 +20,7 @@ var errKilled = errors.New("the controller was killed")
 // process stands in for the manager of one run of the controller.
 type process struct {
 	cluster *Cluster
+	logger  logr.Logger
 	trim    toolscache.TransformFunc
 	indexes map[string]client.IndexerFunc
 
@@ -38,7 +39,7 @@ func (p *process) Add(runnable manager.Runnable) error {
 func (p *process) GetCache() cache.Cache       { return informers{process: p} }
 func (p *process) GetClient() client.Client    { return cachedClient{liveClient{p.cluster.API, p}} }
 func (p *process) GetAPIReader() client.Reader { return liveClient{p.cluster.API, p} }
-func (p *process) GetLogger() logr.Logger      { return p.cluster.logger }
+func (p *process) GetLogger() logr.Logger      { return p.logger }
 
 // cached is an object as the controller's cache would hold it.
 func (p *process) cached(object client.Object) client.Object {

@@ -24,7 +24,11 @@ const (
 // TrimIssuer drops, in place, the metadata that we never read, and an oversized status. A
 // namespace's owner can write both without passing admission.
 func TrimIssuer(issuer v1alpha1.Issuer) {
-	issuer.SetAnnotations(nil)
+	var kept map[string]string
+	if v1alpha1.LogsMessages(issuer) {
+		kept = map[string]string{v1alpha1.LogMessagesAnnotation: "true"}
+	}
+	issuer.SetAnnotations(kept)
 	issuer.SetLabels(nil)
 	issuer.SetFinalizers(nil)
 	issuer.SetOwnerReferences(nil)

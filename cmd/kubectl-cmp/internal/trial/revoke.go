@@ -110,6 +110,8 @@ func (t *Trial) sendRevocation(ctx context.Context, certificate *x509.Certificat
 	switch read, cause := step.last.Reading, problem.In(err); {
 	case err == nil:
 		return already, ""
+	case cause != nil && cause.Reason == problem.WaitingForCA:
+		return false, "the CA has queued the revocation"
 	case step.last.Failure != nil:
 		return false, step.last.Failure.Error()
 	case read != nil && (read.Kind == transaction.Rejection || read.Kind == transaction.Error):
