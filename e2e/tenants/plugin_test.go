@@ -88,5 +88,5 @@ func TestCopiedCertificateIsNotRevokedWithTheIssuersCredentials(t *testing.T) {
 	ca.WantMessages("p10cr certConf p10cr certConf")
 	revoke("own", true)
 	revoke("copied", true, "--serial", others.Certificate().SerialNumber.Text(16))
-	ca.WantMessages("p10cr certConf p10cr certConf rr rr")
+	ca.WantMessages("p10cr certConf p10cr certConf rr rr rr rr") // A granted rr is repeated, to see that it was not only queued.
 }

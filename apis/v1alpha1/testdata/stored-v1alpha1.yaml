@@ -157,3 +157,11 @@ status:
   protection: OwnKey
   awaitsApproval: true
   transaction: {phase: Polling, transactionID: "0c", url: "https://a"}
+---
+apiVersion: cmp-issuer.io/v1alpha1
+kind: CMPIssuer
+metadata: {name: own-passwords}
+spec:
+  protection:
+    passwordBasedMac: {perCertificate: true}
+    pbmac1: {perCertificate: true, secretRef: {name: a}}
