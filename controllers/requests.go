@@ -209,7 +209,7 @@ func (r *requestReconciler[R]) takeTurn(ctx context.Context, object R, request *
 	t := &turn{cluster: r.cluster, memory: memory, yield: yield}
 	t.record = func(event problem.Event) { r.recordOnBoth(ctx, object, request, event) }
 	watched := r.messages.watch(ctx, memory.logger, request.Issuer, memory.key)
-	signing, end := r.beginTurn(r.budgets.WithHandshakes(watched, memory.key.Namespace), t)
+	signing, end := r.beginTurn(r.budgets.WithHandshakes(watched, memory.share()), t)
 	outcome, err := r.sign(signing, request, memory, t)
 	end()
 	if err != nil {

@@ -217,7 +217,7 @@ func (r *revocationReconciler) advance(ctx context.Context, revocation *v1alpha1
 	}
 	t := &turn{cluster: r.cluster, memory: &m.memory, yield: yield}
 	watched := r.messages.watch(ctx, r.logger.WithName("revocations"), object, client.ObjectKeyFromObject(revocation))
-	result, err := r.takeTurn(r.budgets.WithHandshakes(watched, m.ticket.Namespace), revocation, m, object, t)
+	result, err := r.takeTurn(r.budgets.WithHandshakes(watched, m.share()), revocation, m, object, t)
 	if err != nil {
 		return nil, 0, err
 	}

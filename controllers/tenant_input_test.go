@@ -85,11 +85,16 @@ func TestNoFieldMakesACachedObjectLarge(t *testing.T) {
 	certificate.Status.Conditions[0].Type, certificate.Status.Conditions[0].Status = cmapi.CertificateConditionIssuing, cmmeta.ConditionTrue
 	issuer := inflated[v1alpha1.CMPIssuer]()
 	issuer.Spec, issuer.GenerateName = v1alpha1.IssuerSpec{}, "" // Admission bounds them.
+	revocation := inflated[v1alpha1.CMPRevocation]()
+	revocation.Spec, revocation.Status = v1alpha1.RevocationSpec{}, v1alpha1.RevocationStatus{} // And these.
 
 	for name, c := range map[string]struct {
 		object any
 		limit  int
-	}{"our request": {request, 64 << 10}, "another issuer's": {foreign, 1 << 10}, "a Certificate": {certificate, 4 << 10}, "an issuer": {issuer, 1 << 10}} {
+	}{
+		"our request": {request, 64 << 10}, "another issuer's": {foreign, 1 << 10}, "a Certificate": {certificate, 4 << 10},
+		"an issuer": {issuer, 1 << 10}, "a revocation": {revocation, 1 << 10},
+	} {
 		cached, err := (&controllers.Options{}).Cache().DefaultTransform(c.object)
 		encoded, encodingErr := json.Marshal(cached)
 		if err != nil || encodingErr != nil || len(encoded) > c.limit {

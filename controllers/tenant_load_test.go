@@ -251,3 +251,24 @@ func TestRequestsThatClaimOneCertificateReadItAFewAtATime(t *testing.T) {
 		}
 	})
 }
+
+func TestNamespaceWhoseTurnsAllHangLeavesItsPlacesAtASharedIssuerToOthers(t *testing.T) {
+	harness.InProcess(t, func(t *testing.T, ns *harness.Namespace) {
+		ca, hung := ns.CA(func(b *testca.Behavior) { b.Latency = 100 * time.Millisecond }), ns.CA(harness.Before((*testca.Exchange).Hang))
+		var own []*harness.Issuer
+		for range 70 { // Each starts with four exchanges.
+			own = append(own, ns.Issuer(hung, func(spec *v1alpha1.IssuerSpec) { spec.Endpoint.Timeout = "10m" }))
+		}
+		shared := ns.ClusterIssuer(ca)
+		queueCopies(ns, shared, 200)
+		synctest.Wait()
+		for i := range 4 * len(own) {
+			own[i/4].Request(fmt.Sprint("hung-", i))
+		}
+		time.Sleep(time.Minute)
+		if issued := len(ca.Ledger.Certificates()); issued > 100 {
+			t.Fatalf("the tenant should be stuck, but has %d certificates", issued)
+		}
+		wantBystanderServedWithin(t, ns.Cluster, shared, time.Second)
+	})
+}

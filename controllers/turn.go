@@ -1,6 +1,7 @@
 package controllers
 
 import (
+	"cmp"
 	"context"
 	"sync/atomic"
 	"time"
@@ -47,6 +48,10 @@ func (r *requestReconciler[R]) beginTurn(ctx context.Context, t *turn) (_ contex
 	}
 }
 
+// share names the budgets that the request uses. A namespace has others at cluster issuers than at its own,
+// or it could keep its places at a shared issuer waiting behind what its own CA costs.
+func (m *memory) share() string { return cmp.Or(m.issuer.Namespace, m.key.Namespace+"/cluster") }
+
 func (m *memory) abandon() {
 	if t := m.turn; t != nil && !t.abandoned.Swap(true) {
 		time.AfterFunc(abandonedGrace, t.cancel)
@@ -87,10 +92,10 @@ func (t *turn) Exchanged(took time.Duration) {
 }
 
 func (t *turn) Reserve(ctx context.Context, size int64) (func(), error) {
-	return t.budgets.Reserve(ctx, t.memory.key.Namespace, size)
+	return t.budgets.Reserve(ctx, t.memory.share(), size)
 }
 
 func (t *turn) Verifying() func() {
 	defer t.Waiting()()
-	return t.budgets.Verifying(t.memory.key.Namespace)
+	return t.budgets.Verifying(t.memory.share())
 }

@@ -34,6 +34,8 @@ type gate struct {
 	inBackground int
 
 	lanes [signer.Lanes]lane
+	// offers are in the order in which they were made.
+	offers []offer
 	// served counts grants, to order the queues.
 	served  uint64
 	timerAt time.Time
@@ -104,6 +106,7 @@ func (g *gate) withdraw(t *Ticket) {
 	}
 	if t.granted {
 		g.count(t.queue, -1)
+		g.closeOffer(t)
 	}
 	t.granted, t.probes = false, false
 }
@@ -122,6 +125,13 @@ func (g *gate) dispatch(caller *Ticket) {
 	if g.inFlight == 0 && now.Sub(g.busyAt) > idleTime {
 		g.window = initialWindow
 	}
+	g.grant(caller, now)
+	for g.reclaim(now) {
+		g.grant(caller, now)
+	}
+}
+
+func (g *gate) grant(caller *Ticket, now time.Time) {
 	for g.inFlight < g.window && g.inFlight+g.inBackground < g.limit {
 		q := g.nextQueue(now)
 		if q == nil || q.lane.background && !g.hasRoomInBackground() {
@@ -134,7 +144,7 @@ func (g *gate) dispatch(caller *Ticket) {
 		q.servedAt, t.granted, t.probes = g.served, true, q.paused()
 		q.probing, q.lane.probing = q.isOpen(), q.lane.isOpen()
 		if t != caller {
-			t.Wake()
+			g.offer(t, now)
 		}
 	}
 }

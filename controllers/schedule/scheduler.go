@@ -93,6 +93,7 @@ func (s *Scheduler) Allow(t *Ticket, lane signer.Lane) *problem.Problem {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if t.granted {
+		t.gate.closeOffer(t)
 		return nil
 	}
 	t.gate.enqueue(t, lane)
