@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"time"
 
+	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 	"github.com/cmp-issuer/cmp-issuer/e2e/testca"
 	"github.com/cmp-issuer/cmp-issuer/pkicmp"
 	"github.com/cmp-issuer/cmp-issuer/signer/ca"
@@ -47,6 +48,10 @@ type certificate struct {
 	// seenBy lists the controllers that a response with it has reached.
 	seenBy                 []*controller
 	saved, logged, counted bool
+
+	record *v1alpha1.IssuedCertificate
+	// recordFailed is true if a write of it has, and revocable if it has ever been in a case of automatic revocation.
+	recordFailed, revocable bool
 }
 
 func newAuthority(w *world, habits testca.Behavior) authority {
@@ -150,7 +155,7 @@ func (a *authority) issue(d *dealing) transaction.Response {
 	w.logf("the CA issues %s for %s", d.certificate.Serial, d.request.name)
 
 	response := a.respond(transaction.Granted)
-	response.Certificate, response.ImplicitConfirm = d.certificate.Certificate, d.implicit
+	response.Certificate, response.CertificateDER, response.ImplicitConfirm = d.certificate.Certificate, der, d.implicit
 	if wait := a.habits.ConfirmWaitTime; wait > 0 && !d.implicit {
 		response.ConfirmWaitTime = w.now.Add(wait)
 	}

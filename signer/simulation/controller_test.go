@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
+	"github.com/cmp-issuer/cmp-issuer/controllers/records"
 	"github.com/cmp-issuer/cmp-issuer/controllers/schedule"
 	"github.com/cmp-issuer/cmp-issuer/signer"
 	"github.com/cmp-issuer/cmp-issuer/signer/issuers"
@@ -35,6 +36,9 @@ type controller struct {
 	scheduler *schedule.Scheduler
 	workers   []*worker
 	dead      bool
+	// keeper is nil without an inventory. watchedUntil is when its watch delivers the latest write.
+	keeper       *records.Keeper
+	watchedUntil time.Time
 }
 
 // worker serves one request in one process. It is a coroutine, which lets other things happen at each of its waits.
@@ -50,6 +54,7 @@ type worker struct {
 	lastReported string
 	final        *signer.Outcome
 	serial       string
+	settled      bool
 
 	resume       func() (struct{}, bool)
 	stop         func()
@@ -64,6 +69,9 @@ func (w *world) startController() {
 	c.scheduler = schedule.New(func() time.Time { return w.now }, w.after)
 	c.scheduler.Reset(issuer, w.version)
 	w.logf("%s starts", c.name)
+	if w.keepsInventory {
+		c.startKeeper()
+	}
 	if w.controllers = append(w.controllers, c); len(w.controllers) > 1 {
 		w.ledger.disturbances++
 	}
@@ -92,10 +100,21 @@ func (c *controller) stop() {
 func (c *controller) watch(r *request, inherited bool) {
 	k := &worker{controller: c, request: r, idle: true}
 	k.machine = signer.Machine{Store: k, Witness: k, MayBeStored: inherited}
+	if c.keeper != nil {
+		k.machine.Recorder = k.record
+	}
 	k.ticket = schedule.Ticket{Namespace: r.namespace, Wake: k.wake}
 	k.resume, k.stop = iter.Pull(k.loop)
 	c.workers = append(c.workers, k)
 	k.wake()
+}
+
+// workerFor returns nil for a request that was closed before the process started.
+func (c *controller) workerFor(r *request) *worker {
+	if i := slices.IndexFunc(c.workers, func(k *worker) bool { return k.request == r }); i >= 0 {
+		return c.workers[i]
+	}
+	return nil
 }
 
 func (k *worker) loop(yield func(struct{}) bool) {
@@ -165,6 +184,12 @@ func (k *worker) serve() {
 		k.scheduler.Leave(&k.ticket)
 		k.machine.Delivered(k.request.delivered)
 		k.machine.Abandon("the request is closed")
+		if k.request.failure == deletedOpen || k.request.deleted && k.world.bug == goneTakenForAbandoned {
+			k.settle("")
+		}
+	}
+	if k.keeper != nil {
+		k.flush()
 	}
 }
 
@@ -206,25 +231,31 @@ func (k *worker) takeTurn() {
 
 // report writes the final outcome to the request's status.
 func (k *worker) report() {
+	r, found := k.request, false
 	_, err := k.call(func() error {
-		r := k.request
-		if r.closed {
+		if found = !r.deleted; r.closed {
 			return nil
 		}
 		if r.closed, r.closedAt = true, k.world.now; k.final.Issued != nil {
 			r.delivered = k.serial
+			k.world.checkRecorded(r.delivered, "delivered")
 			k.logf("Issued: %s", r.delivered)
 		} else {
 			r.failure = string(k.final.Problem.Reason)
 			k.logf("Failed: %v", k.final.Problem)
 		}
 		for _, c := range k.world.controllers {
-			c.workers[slices.IndexFunc(c.workers, func(other *worker) bool { return other.request == r })].wake()
+			c.workerFor(r).wake()
+		}
+		if r.deletedWhenServed {
+			k.world.deleteRequest(r)
 		}
 		return nil
 	})
 	if err != nil {
 		k.wakeAfter(time.Second)
+	} else if found {
+		k.settle(r.delivered)
 	}
 }
 
@@ -271,6 +302,8 @@ func (k *worker) Write(_ context.Context, record *v1alpha1.CMPTransaction) (unce
 	w.ledger.count(&w.ledger.transactionWrites)
 	uncertain, err = k.call(func() error {
 		switch {
+		case r.record == nil && record.ResourceVersion != "":
+			return apierrors.NewNotFound(transactions, r.name)
 		case r.record != nil && record.ResourceVersion == "":
 			return apierrors.NewAlreadyExists(transactions, r.name)
 		case r.record != nil && record.ResourceVersion != r.record.ResourceVersion:

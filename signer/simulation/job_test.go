@@ -96,6 +96,7 @@ func (j *job) noteSent(sent *transaction.State, mayBeServed bool) {
 	switch {
 	case sent.Outstanding() == transaction.CertConf:
 		j.world.ca.bySerial(sent.Certificate.Serial).confirmationLeft = true
+		j.world.checkRecorded(sent.Certificate.Serial, "confirmed")
 	case sent.Outstanding() == transaction.Request && mayBeServed:
 		j.world.ledger.noteSend(j.request)
 	}

@@ -54,6 +54,7 @@ func (w *world) check() []string {
 	}
 	for _, c := range w.ca.certificates {
 		w.checkAccountedFor(c)
+		w.checkInventory(c)
 	}
 	w.checkCost()
 	return w.ledger.violations
@@ -87,14 +88,14 @@ func (w *world) checkOneCertificate(r *request) {
 func (w *world) mustNotDeliver(c *certificate) bool {
 	age, wait := c.request.closedAt.Sub(c.issuedAt), w.ca.habits.ConfirmWaitTime
 	overdue := c.request.closedAt.Sub(epoch) >= w.settings.MaximumDuration
-	return c.wrong || c.confirmationRefused ||
+	return c.wrong || c.confirmationRefused || c.request.failure == deletedOpen ||
 		!c.confirmationLeft && (overdue || wait > 0 && age > wait-time.Second) ||
 		overdue && w.ledger.outage == untrustedRoot
 }
 
 func (w *world) checkAccountedFor(c *certificate) {
 	// A process can die between the line that it logs at once and the count.
-	survivor := c.saved || slices.ContainsFunc(c.seenBy, func(seer *controller) bool { return !seer.dead })
+	survivor := c.saved && !c.request.deleted || slices.ContainsFunc(c.seenBy, func(seer *controller) bool { return !seer.dead })
 	switch {
 	case len(c.seenBy) > 0 && !c.logged:
 		w.ledger.violate("promise 3: %s was seen and not logged", c.Serial)
@@ -127,7 +128,7 @@ func (w *world) checkEnd(r *request) {
 	switch {
 	case !r.closed || r.closedAt.Sub(w.calmAt) > allowed:
 		w.ledger.violate("%s is not finished %s after the last fault", r.name, allowed)
-	case r.delivered == "" && w.ledger.disturbances == 0 && w.ledger.outage == noOutage:
+	case r.delivered == "" && r.failure != deletedOpen && w.ledger.disturbances == 0 && w.ledger.outage == noOutage:
 		w.ledger.violate("%s failed as %s, though nothing went wrong", r.name, r.failure)
 	}
 }

@@ -1,6 +1,6 @@
 // Package simulation plays seeded histories against the product's state machine, its loop and its scheduler,
-// on a fake clock, and checks the four promises of docs/retries.md after each. The CA, the network and the
-// API server are models, without cryptography, so that a history of days takes a fraction of a millisecond.
+// on a fake clock, and checks after each the four promises of docs/retries.md, and as 5 and 6 the two of
+// docs/inventory.md. The CA, the network and the API server are models, without cryptography, so that a history of days takes a fraction of a millisecond.
 package simulation
 
 import (
@@ -31,6 +31,8 @@ const (
 	sendCountForgotten             bug = "the count of sends is not read back"
 	unverifiedCertificateUncounted bug = "a certificate in an unverified response is not counted"
 	noCircuitBreaker               bug = "every request is let through"
+	refusedCertificateUnrecorded   bug = "only a certificate that can be delivered is recorded"
+	goneTakenForAbandoned          bug = "a request that is gone is taken not to have got its certificate"
 )
 
 func (b bug) spoil(status *v1alpha1.TransactionStatus) {
@@ -91,7 +93,7 @@ func TestPromisesHoldInEveryHistory(t *testing.T) {
 		t.Fatalf("%d of %d histories fail, among them %v:\n%s", len(failed), *count, failed[:min(len(failed), 10)], describe(failed[0]))
 	}
 	t.Logf("%d histories: %d requests issued, and failed: %v", *count, endings[""], endings)
-	for _, ending := range []string{"", "OutcomeUnknown", "CertificateRefused", "RejectedByCA", "TimedOut"} {
+	for _, ending := range []string{"", "OutcomeUnknown", "CertificateRefused", "RejectedByCA", "TimedOut", deletedOpen} {
 		if *count >= histories && endings[ending] == 0 {
 			t.Errorf("no request ended as %q, so the histories are too tame", ending)
 		}
@@ -101,6 +103,7 @@ func TestPromisesHoldInEveryHistory(t *testing.T) {
 func TestPlantedBugsAreCaught(t *testing.T) {
 	for promise, planted := range map[string]bug{
 		"promise 1": implicitConfirmForgotten, "promise 2": sendCountForgotten, "promise 3": unverifiedCertificateUncounted, "promise 4": noCircuitBreaker,
+		"promise 5": refusedCertificateUnrecorded, "promise 6": goneTakenForAbandoned,
 	} {
 		caught := func(seed uint64) bool {
 			_, violations := play(seed, planted, nil)

@@ -67,6 +67,8 @@ type world struct {
 
 	version  issuers.Version
 	settings transaction.Settings
+	// keepsInventory also has requests deleted, which is what makes one hard to keep.
+	keepsInventory bool
 
 	ca          authority
 	requests    []*request
@@ -80,6 +82,8 @@ type request struct {
 	record          *v1alpha1.CMPTransaction
 	exists, closed  bool
 	closedAt        time.Time
+	// deletedWhenServed is istio-csr's habit.
+	deleted, deletedWhenServed bool
 	// delivered is the serial in its status, and failure its reason.
 	delivered, failure string
 }
@@ -124,12 +128,16 @@ func newWorld(seed uint64, planted bug, trace *strings.Builder) *world {
 		w.calmAt = epoch.Add(w.duration(time.Second, time.Hour))
 		w.beginOutage(0, w.calmAt.Sub(epoch))
 	} else {
+		w.keepsInventory = w.chance(0.3)
 		w.planEvents()
 	}
 	for i := range requests {
 		r := &request{name: fmt.Sprint("request-", i), namespace: fmt.Sprint("team-", i%namespaces)}
 		w.requests = append(w.requests, r)
 		w.after(w.duration(time.Millisecond, 3*time.Second), func() { w.create(r) })
+		if r.deletedWhenServed = w.keepsInventory && w.chance(0.5); w.keepsInventory && w.chance(0.3) {
+			w.after(w.duration(time.Second, time.Hour), func() { w.deleteRequest(r) })
+		}
 	}
 	w.startController()
 	return w

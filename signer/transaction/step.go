@@ -103,6 +103,9 @@ func (s *step) onStop(cause *problem.Problem) Action {
 	switch {
 	case s.Phase == Rejecting:
 		return s.sendRejection()
+	case s.Phase == Issued && (s.ConfirmCount > 1 || s.Delay != nil) && cause.Reason == problem.OutcomeUnknown:
+		// The transaction has vanished after a certConf, so another controller may have delivered the certificate.
+		return s.fail(s.withCertificateToRevoke(cause))
 	case s.Certificate.Exists():
 		return s.reject(s.withCertificateToRevoke(cause))
 	}
