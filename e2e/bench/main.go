@@ -25,6 +25,8 @@ var scenarios = []scenario{
 	{"trouble", "A minute of trouble", costOfTrouble},
 	{"operations", "Operations, on requests that cert-manager made", operations},
 	{"variants", "Keys, protection, transport and request kinds", variants},
+	{"inventory", "With an inventory", withInventory},
+	{"records", "100,000 records", manyRecords},
 	{"idle", "One request on an idle system", idleLatency},
 	{"hung", "Beside a hung CA", besideHungCA},
 	{"fleet", "500 namespaces with an issuer each", fleet},
@@ -33,7 +35,7 @@ var scenarios = []scenario{
 }
 
 var (
-	only     = flag.String("only", "", "comma-separated scenarios to run: floor, peer, trouble, operations, variants, idle, hung, fleet, queue, tenant")
+	only     = flag.String("only", "", "comma-separated scenarios to run: floor, peer, trouble, operations, variants, inventory, records, idle, hung, fleet, queue, tenant")
 	requests = flag.Int("n", 1000, "requests in a batch")
 	rounds   = flag.Int("rounds", 5, "pairs of batches in each comparison")
 	profiles = flag.String("profiles", "", "a folder for a CPU profile of the controller in each batch")

@@ -160,10 +160,10 @@ func (l *lab) settle() {
 }
 
 // writes are the API server's own counts, refused writes included.
-type writes struct{ transactions, requests, issuers, events float64 }
+type writes struct{ transactions, requests, issuers, events, inventory float64 }
 
 func (w writes) since(before writes) writes {
-	return writes{w.transactions - before.transactions, w.requests - before.requests, w.issuers - before.issuers, w.events - before.events}
+	return writes{w.transactions - before.transactions, w.requests - before.requests, w.issuers - before.issuers, w.events - before.events, w.inventory - before.inventory}
 }
 
 var callCount = regexp.MustCompile(`^apiserver_request_total\{.*[{,]resource="(\w+)".*verb="(\w+)".*\} (\S+)$`)
@@ -193,6 +193,8 @@ func (l *lab) countWrites() (counted writes) {
 			counted.issuers += count
 		case "events":
 			counted.events += count
+		case "issuedcertificates", "cmprevocations":
+			counted.inventory += count
 		}
 	})
 	return counted

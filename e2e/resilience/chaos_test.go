@@ -104,6 +104,21 @@ func (c *chaos) excuses(request *cmapi.CertificateRequest, status *v1alpha1.Tran
 	})
 }
 
+// lostResponse reports whether a transaction's response was dropped, or may have been on its way at a kill.
+func (c *chaos) lostResponse(transactionID string, cas []*harness.CA) bool {
+	const onItsWay = 20 * time.Second // A busy machine takes its time over the write that follows.
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, ca := range cas {
+		for _, message := range ca.Ledger.Transaction(transactionID) {
+			if slices.ContainsFunc(c.kills, func(at time.Time) bool { return at.Sub(message.At).Abs() < onItsWay }) {
+				return true
+			}
+		}
+	}
+	return c.lost[transactionID]
+}
+
 // A lane is an issuer with a CA of its own.
 type lane struct {
 	name   string
@@ -119,7 +134,7 @@ func TestChaos(t *testing.T) {
 	c := &chaos{random: rand.New(rand.NewPCG(9483, 9810)), lost: map[string]bool{}}
 	newLane := func(name string, temper temper, delay int, edits ...harness.SpecEdit) *lane {
 		ca := ns.CA(c.ca, temper.apply, func(b *testca.Behavior) { b.DelayEnrollment, b.DelayConfirmation = delay, delay/2 })
-		issuer := ns.Issuer(ca, edits...)
+		issuer := ns.Issuer(ca, append(edits, harness.Inventory)...)
 		return &lane{name, ca, issuer, temper != strict && issuer.GetSpec().Protocol.Confirmation != v1alpha1.ConfirmationImplicit}
 	}
 	renewing := newLane("renewing", reissuing, 0, harness.IR)
@@ -190,6 +205,11 @@ func TestChaos(t *testing.T) {
 			t.Errorf("%s could have had its answer: %s", name, readyOf(request).Message)
 		}
 	}
+	var cas []*harness.CA
+	for _, lane := range append(lanes, renewing) {
+		cas = append(cas, lane.ca)
+	}
+	auditInventory(ns, func(id string) bool { return c.lostResponse(id, cas) }, cas...)
 	if len(leaders) < 2 || c.apiFaults.Load() == 0 || c.caFaults.Load() == 0 {
 		t.Errorf("too little chaos: leaders %v, %d API errors, %d CA faults", leaders, c.apiFaults.Load(), c.caFaults.Load())
 	}

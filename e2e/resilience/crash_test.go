@@ -23,10 +23,10 @@ type flow struct {
 }
 
 var flows = []flow{
-	{"explicit", false, false, strings.Fields("save request save certConf outcome")},
-	{"implicit", true, false, strings.Fields("save request outcome")},
-	{"polled", false, true, strings.Fields("save request save pollReq save pending pollReq save certConf save pollReq outcome")},
-	{"polled-implicit", true, true, strings.Fields("save request save pollReq save pending pollReq outcome")},
+	{"explicit", false, false, strings.Fields("save request record save certConf outcome")},
+	{"implicit", true, false, strings.Fields("save request record outcome")},
+	{"polled", false, true, strings.Fields("save request save pollReq save pending pollReq record save certConf save pollReq outcome")},
+	{"polled-implicit", true, true, strings.Fields("save request save pollReq save pending pollReq record outcome")},
 }
 
 func isMessage(step string) bool { return step == "request" || step == "pollReq" || step == "certConf" }
@@ -152,18 +152,32 @@ func (c *crash) arm() {
 	c.armed = true
 }
 
+// lostStep is the message whose response dies with the fault before it has led to a write of the request's own, or -1.
+func (c *crash) lostStep() int {
+	steps, last := c.flow.steps, c.step
+	if c.fault == killBefore {
+		last--
+	}
+	if last >= 0 && steps[last] == string(saveRecord) {
+		last--
+	}
+	if c.fault == noFault || last < 0 || !isMessage(steps[last]) {
+		return -1
+	}
+	return last
+}
+
+// losesRecord reports whether the fault comes between the CA's issuing and the record.
+func (c *crash) losesRecord() bool {
+	record := slices.Index(c.flow.steps, string(saveRecord))
+	return c.lostStep() == record-1 && (c.step < record || c.step == record && c.fault == killBefore)
+}
+
 // outcomeIsUnknown reports whether the fault leaves no way to learn what the CA did.
 func (c *crash) outcomeIsUnknown() bool {
-	steps := c.flow.steps
+	steps, lost := c.flow.steps, c.lostStep()
 	if c.fault == noFault {
 		return false
-	}
-	// lost is the message whose answer dies with the fault.
-	lost := -1
-	if isMessage(steps[c.step]) && c.fault != killBefore {
-		lost = c.step
-	} else if c.step > 0 && c.fault == killBefore && isMessage(steps[c.step-1]) {
-		lost = c.step - 1
 	}
 	aboutToSend := c.step == 0 && c.fault == killAfter || c.step == 1 && c.fault == killBefore
 	if c.flow.implicit && (aboutToSend || lost == 1) {
@@ -243,8 +257,13 @@ func TestCrashMatrix(t *testing.T) {
 	ns.Must(cluster.Controller.Start(t.Context(), start...))
 	requests := awaitFinal(ns, made)
 
-	unknown := 0
+	unknown, lost := 0, map[string]bool{}
+	var cas []*harness.CA
 	for _, c := range crashes {
+		sent := c.ca.Ledger.Enrollments()
+		if cas = append(cas, c.ca); c.losesRecord() {
+			lost[sent[len(sent)-1].TransactionID] = true
+		}
 		request := requests[c.requestName()]
 		audit(ns, c.ca, request)
 		c.check(t)
@@ -255,6 +274,7 @@ func TestCrashMatrix(t *testing.T) {
 			unknown++
 		}
 	}
+	auditInventory(ns, func(id string) bool { return lost[id] }, cas...)
 	t.Logf("%d requests, %d of them killed; %d outcomes unknown", len(crashes), len(killed), unknown)
 }
 
@@ -262,7 +282,7 @@ func TestCrashMatrix(t *testing.T) {
 func launch(ns *harness.Namespace, crashes []*crash) (made int) {
 	for _, c := range crashes {
 		c.ca = ns.CA()
-		issuer := ns.NewIssuer(v1alpha1.IssuerKind, c.ca, func(spec *v1alpha1.IssuerSpec) {
+		issuer := ns.NewIssuer(v1alpha1.IssuerKind, c.ca, harness.Inventory, func(spec *v1alpha1.IssuerSpec) {
 			spec.Endpoint.Timeout = "10m"
 			// Long enough that the controller has to report Pending, however busy the machine.
 			spec.Transaction.MinimumPollInterval = "8s"

@@ -25,6 +25,7 @@ import (
 	"github.com/cmp-issuer/cmp-issuer/e2e/harness"
 	"github.com/cmp-issuer/cmp-issuer/e2e/sandbox"
 	"github.com/cmp-issuer/cmp-issuer/e2e/testca"
+	"github.com/cmp-issuer/cmp-issuer/signer/inventory"
 )
 
 var cluster harness.Cluster
@@ -56,6 +57,7 @@ type write string
 
 const (
 	saveTransaction write = "save"
+	saveRecord      write = "record"
 	reportPending   write = "pending"
 	reportOutcome   write = "outcome"
 )
@@ -68,8 +70,11 @@ func writeIn(r *http.Request) (kind write, request string) {
 	body, _ := io.ReadAll(r.Body)
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	var transaction v1alpha1.CMPTransaction
+	var record v1alpha1.IssuedCertificate
 	var cr cmapi.CertificateRequest
 	switch {
+	case strings.Contains(r.URL.Path, "/issuedcertificates") && json.Unmarshal(body, &record) == nil:
+		return saveRecord, record.Spec.RequestRef.Name
 	case strings.Contains(r.URL.Path, "/cmptransactions") && json.Unmarshal(body, &transaction) == nil:
 		return saveTransaction, transaction.Spec.RequestRef.Name
 	case !strings.Contains(r.URL.Path, "/certificaterequests/") || json.Unmarshal(body, &cr) != nil:
@@ -182,4 +187,32 @@ func audit(ns *harness.Namespace, ca *harness.CA, request *cmapi.CertificateRequ
 	} else if !accepted[0].Equal(leaf) {
 		t.Errorf("%s got another certificate than the confirmed one", request.Name)
 	}
+}
+
+// auditInventory holds the records against the CAs' ledgers. A certificate may lack one only if it was
+// never confirmed by us, lost says that its response was, and a transaction has its ID.
+func auditInventory(ns *harness.Namespace, lost func(transactionID string) bool, cas ...*harness.CA) {
+	ns.T.Helper()
+	known, confirmed := map[string]bool{}, map[string]bool{}
+	for _, transaction := range ns.Transactions() {
+		known[transaction.Status.TransactionID] = true
+	}
+	excused := ns.WantInventoryOf(func(id string) bool { return known[id] && lost(id) }, cas...)
+	for _, ca := range cas {
+		for _, issued := range ca.Ledger.Certificates() {
+			if issued.State == testca.Confirmed {
+				confirmed[inventory.Fingerprint(issued.Raw)] = true
+			}
+		}
+	}
+	records := ns.Records()
+	for _, record := range records {
+		if record.Status.Undelivered == nil {
+			delete(confirmed, record.Spec.Fingerprint)
+		}
+	}
+	if len(confirmed) > 0 {
+		ns.T.Errorf("%d confirmed certificates have no record, or one that calls them undelivered", len(confirmed))
+	}
+	ns.T.Logf("%d records; %d certificates have none, because their response was lost", len(records), excused)
 }

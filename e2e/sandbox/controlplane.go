@@ -42,6 +42,7 @@ func (s *Sandbox) startAPIServer(ctx context.Context) error {
 	}
 
 	etcdAddress, address := freeAddress(), freeAddress()
+	s.EtcdAddress = etcdAddress
 	kubeconfig := filepath.Join(s.Dir, "kubeconfig")
 	admin := &rest.Config{Host: "https://" + address, BearerToken: token, TLSClientConfig: rest.TLSClientConfig{CAData: certificate}}
 	if err := WriteKubeconfig(kubeconfig, admin, metav1.NamespaceDefault); err != nil {

@@ -52,6 +52,8 @@ type Sandbox struct {
 	CertManager *CertManager
 	// Controller and Webhook are the first replica of each of the chart's Deployments.
 	Controller, Webhook *Replica
+	// EtcdAddress is where the API server stores its objects, without authentication.
+	EtcdAddress string
 
 	options   Options
 	installed bool
