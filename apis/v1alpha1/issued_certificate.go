@@ -58,7 +58,7 @@ type IssuedCertificateSpec struct {
 	// Subject is the certificate's subject, as text.
 	// +optional
 	Subject string `json:"subject,omitempty"`
-	// AltNames lists the subject alternative names. After the first 100, one more entry counts the rest.
+	// AltNames lists the subject alternative names. After the first 4 KiB, one more entry counts the rest.
 	// +optional
 	// +listType=atomic
 	AltNames []string `json:"altNames,omitempty"`

@@ -126,7 +126,9 @@ func (x *Index) put(record *v1alpha1.IssuedCertificate, inOrder bool) *Entry {
 	if known := x.byKey[key]; known != nil && !inOrder && known.resourceVersion > e.resourceVersion {
 		return known
 	}
-	x.remove(key)
+	if x.remove(key); record.DeletionTimestamp != nil {
+		return e // A tenant's finalizer keeps it in the API server, but not here.
+	}
 	e.listing, x.byKey[key] = x.listing, e
 	x.bySerial[e.serial] = append(x.bySerial[e.serial], e)
 	x.byRequest[e.request] = append(x.byRequest[e.request], e)

@@ -17,7 +17,8 @@ import (
 )
 
 const (
-	pageSize = 250
+	// pageSize allows for the metadata that a namespace's owner can add to its records.
+	pageSize = 100
 	// relistAfter is the wait after a listing or a watch has failed.
 	relistAfter = 5 * time.Second
 )

@@ -15,10 +15,10 @@ import (
 
 // Limits on what a CA can make us store.
 const (
-	maxAltNames   = 100
-	maxNameLength = 300
-	maxDNLength   = 1024
-	maxRawCASize  = 4 << 10
+	maxAltNamesSize = 4 << 10
+	maxNameLength   = 300
+	maxDNLength     = 1024
+	maxRawCASize    = 4 << 10
 	// maxSerialSize is three times what RFC 5280 allows.
 	maxSerialSize = 60
 )
@@ -49,11 +49,14 @@ func describe(spec *v1alpha1.IssuedCertificateSpec, certificate *x509.Certificat
 		spec.RawCA = append(spec.RawCA, certificate.RawIssuer...)
 	}
 	names, _ := pkicmp.AltNames(certificate.Extensions) // Names that cannot be read get the certificate refused.
-	for _, name := range names[:min(len(names), maxAltNames)] {
-		spec.AltNames = append(spec.AltNames, pkicmp.Plain(name, maxNameLength))
-	}
-	if more := len(names) - maxAltNames; more > 0 {
-		spec.AltNames = append(spec.AltNames, fmt.Sprintf("and %d more", more))
+	size := 0
+	for i, name := range names {
+		name = pkicmp.Plain(name, maxNameLength)
+		if size += len(name); size > maxAltNamesSize {
+			spec.AltNames = append(spec.AltNames, fmt.Sprintf("and %d more", len(names)-i))
+			return
+		}
+		spec.AltNames = append(spec.AltNames, name)
 	}
 }
 

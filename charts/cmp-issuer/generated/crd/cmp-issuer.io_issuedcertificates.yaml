@@ -86,7 +86,7 @@ spec:
             properties:
               altNames:
                 description: AltNames lists the subject alternative names. After the
-                  first 100, one more entry counts the rest.
+                  first 4 KiB, one more entry counts the rest.
                 items:
                   type: string
                 type: array
