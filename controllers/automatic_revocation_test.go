@@ -367,6 +367,27 @@ func TestAutomaticRevocationIsPacedAndDelaysNobody(t *testing.T) {
 	})
 }
 
+// cert-manager leaves a deleted Certificate's Secret behind, so most clusters have many.
+func TestSecretsThatAreLeftBehindCostFewReads(t *testing.T) {
+	harness.InProcess(t, func(t *testing.T, ns *harness.Namespace) {
+		const left, minutes = 2000, 10
+		d := deploy(ns)
+		unbind(ns)
+		record := ns.Records()[0]
+		for i := range left {
+			name := fmt.Sprint("gone-", i)
+			record.Name, record.ResourceVersion, record.Spec.Certificate.Name = name, "", name
+			ns.Create(&record)
+		}
+		time.Sleep(3 * time.Minute)
+		ns.Cluster.Memory.TakeCalls()
+		time.Sleep(minutes * time.Minute)
+		if calls := ns.Cluster.Memory.TakeCalls(); calls["get "+recordKind] > 6*60*minutes || len(writesOf(calls)) > 0 || d.ca.IsRevoked(d.tls.Certificate()) {
+			t.Errorf("%d minutes cost %v", minutes, calls)
+		}
+	})
+}
+
 // churn edits and deletes Certificates at random moments of their issuance.
 type churn struct {
 	*harness.Namespace

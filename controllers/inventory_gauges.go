@@ -16,7 +16,7 @@ import (
 var (
 	recordsDesc    = prometheus.NewDesc("cmp_issuer_inventory_records", "IssuedCertificates.", []string{"issuer"}, nil)
 	unfinishedDesc = prometheus.NewDesc("cmp_issuer_revocations_unfinished",
-		"CMPRevocations that wait or have failed while their certificate is still valid, by reason.", []string{"issuer", "reason"}, nil)
+		"CMPRevocations that wait or have failed while their certificate may still be valid, by reason.", []string{"issuer", "reason"}, nil)
 )
 
 // inventoryGauges is the Prometheus collector of what the caches hold of records and revocations.
@@ -58,7 +58,7 @@ func (g inventoryGauges) Collect(out chan<- prometheus.Metric) {
 	_ = g.client.List(context.Background(), revocations, client.UnsafeDisableDeepCopy) // This fails only once the cache has stopped.
 	for i := range revocations.Items {
 		revocation := &revocations.Items[i]
-		if condition := meta.FindStatusCondition(revocation.Status.Conditions, v1alpha1.ConditionRevoked); condition != nil && g.isStillValid(revocation) {
+		if condition := meta.FindStatusCondition(revocation.Status.Conditions, v1alpha1.ConditionRevoked); condition != nil && g.mayBeValid(revocation) {
 			unfinished[[2]string{label(targetIssuer(revocation)), condition.Reason}]++
 		}
 	}
@@ -67,11 +67,11 @@ func (g inventoryGauges) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
-// isStillValid is false for a revocation that names no recorded certificate.
-func (g inventoryGauges) isStillValid(revocation *v1alpha1.CMPRevocation) bool {
+// mayBeValid is also true if the revocation has found no record, since someone believes that there is a certificate.
+func (g inventoryGauges) mayBeValid(revocation *v1alpha1.CMPRevocation) bool {
 	target := revocation.Status.Target
 	if target == nil {
-		return false
+		return true
 	}
 	key := records.Key{Namespace: revocation.Namespace, Name: target.RecordName}
 	if target.IssuerRef.Kind == v1alpha1.ClusterIssuerKind {

@@ -28,6 +28,8 @@ const (
 	saveUnusedAfter = time.Hour
 	// A Secret cannot be watched, so a record whose case turns on one is reviewed at gaps that grow from the first to the second.
 	shortestReviewGap, longestReviewGap = 2 * time.Second, 6 * time.Hour
+	// reviewSpacing is what each record under review adds to those gaps, so that together they cost five reviews a second.
+	reviewSpacing = 200 * time.Millisecond
 )
 
 // review is what earlier reviews of a record have found.
@@ -138,7 +140,7 @@ func (r *inventoryReconciler) review(ctx context.Context, key records.Key, found
 		found.when, found.since = when, now
 	}
 	if when == "" {
-		return nextReviewInDoubt(record, evidence, found.since), r.setUnusedSince(ctx, record, nil)
+		return r.nextReviewInDoubt(record, evidence, found.since), r.setUnusedSince(ctx, record, nil)
 	}
 	since := found.since
 	if undelivered := record.Status.Undelivered; undelivered != nil {
@@ -159,12 +161,14 @@ func (r *inventoryReconciler) review(ctx context.Context, key records.Key, found
 }
 
 // nextReviewInDoubt is zero if only a change to the Certificate or its namespace can put the record in a case.
-func nextReviewInDoubt(record *v1alpha1.IssuedCertificate, evidence inventory.Evidence, since time.Time) time.Duration {
+func (r *inventoryReconciler) nextReviewInDoubt(record *v1alpha1.IssuedCertificate, evidence inventory.Evidence, since time.Time) time.Duration {
 	ref := record.Spec.Certificate
 	if ref == nil || record.Spec.ClusterID != evidence.ClusterID || evidence.Certificate != nil && evidence.Certificate.Spec.SecretName == ref.SecretName {
 		return 0
 	}
-	return min(max(time.Since(since)/2, shortestReviewGap), longestReviewGap)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return min(max(time.Since(since)/2, shortestReviewGap, time.Duration(len(r.reviews))*reviewSpacing), longestReviewGap)
 }
 
 func (r *inventoryReconciler) setUnusedSince(ctx context.Context, record *v1alpha1.IssuedCertificate, since *metav1.Time) error {

@@ -255,6 +255,9 @@ func TestTenantRevokesOnlyTheirOwn(t *testing.T) {
 				}
 			}
 		}
+		if got := victim.Cluster.Memory.Metric("cmp_issuer_revocations_unfinished", "", "NotRecorded"); got != 6 {
+			t.Errorf("%v revocations count as unfinished", got)
+		}
 		if len(slices.Compact(told)) != 1 || len(ca.Ledger.Messages(pkicmp.TypeRR)) > 0 {
 			t.Errorf("the tenant is told %q, and the CA has seen %v", told, ca.Ledger.Types())
 		}

@@ -26,6 +26,8 @@ const (
 	bySerial          = "serial"
 	// listingWait is how soon a revocation looks again whether the records have been listed.
 	listingWait = 250 * time.Millisecond
+	// keylessWait is for an automatic revocation that has nothing to be protected with. Its key is unlikely to come back.
+	keylessWait = time.Hour
 )
 
 // errWithdrawn ends an automatic revocation whose case has passed.
@@ -264,6 +266,8 @@ func (r *revocationReconciler) takeTurn(ctx context.Context, revocation *v1alpha
 	}
 	if result.Version, m.version = version, version; result.Problem == nil {
 		r.setProtection(m.issuer, m.Protection)
+	} else if when != "" && !result.Sent && result.Problem.Fault == problem.InCluster {
+		result.Problem.Until = time.Now().Add(keylessWait)
 	}
 	return result, nil
 }

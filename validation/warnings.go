@@ -37,7 +37,7 @@ func Warnings(issuer v1alpha1.Issuer) []string {
 		warnings = append(warnings, "spec.credentialNamespaces: is empty, but KUR, IR, CR and perCertificate read each workload's own Secrets: "+
 			"list the namespaces of this issuer's Certificates, unless they are bound in another way")
 	}
-	return slices.Concat(warnings, sha1Warning(&spec.Protection), policyWarnings(&spec.Policy, issuer.IssuerKind()))
+	return slices.Concat(warnings, sha1Warning(&spec.Protection), revocationWarnings(issuer, spec), policyWarnings(&spec.Policy, issuer.IssuerKind()))
 }
 
 func sha1Warning(p *v1alpha1.Protection) []string {
