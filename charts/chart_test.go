@@ -229,6 +229,7 @@ func TestControllerPod(t *testing.T) {
 		{Name: "NO_PROXY", Value: ".example.com,$(KUBERNETES_SERVICE_HOST)"},
 		{Name: "GOGC", Value: "75"},
 		{Name: "POD_NAME", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.name"}}},
+		{Name: "POD_UID", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.uid"}}},
 		{Name: "GOMEMLIMIT", Value: "400MiB"},
 	}; !reflect.DeepEqual(container.Env, want) {
 		t.Errorf("the environment is %v", container.Env)

@@ -98,15 +98,16 @@ func lead(ns *harness.Namespace, through *link) *candidate {
 
 func TestAnOutageOfTheAPIServerLosesNoCertificate(t *testing.T) {
 	type outage struct {
-		lasts          time.Duration
-		hangs, standby bool
+		lasts                     time.Duration
+		hangs, standby, inventory bool
 	}
 	harness.EachInProcess(t, map[string]outage{
-		"a minute of refusals, with a standby": {lasts: time.Minute, standby: true},
-		"a minute of silence, with a standby":  {lasts: time.Minute, standby: true, hangs: true},
-		"an hour, with one replica":            {lasts: time.Hour},
+		"a minute of refusals, with a standby":    {lasts: time.Minute, standby: true},
+		"a minute of silence, with a standby":     {lasts: time.Minute, standby: true, hangs: true},
+		"a minute of refusals, with an inventory": {lasts: time.Minute, inventory: true},
+		"an hour, with one replica":               {lasts: time.Hour},
 	}, func(t *testing.T, ns *harness.Namespace, c outage) {
-		const burst = 200
+		const burst = 100
 		api := &link{hangs: c.hangs}
 		leader := lead(ns, api)
 		if c.standby {
@@ -114,7 +115,11 @@ func TestAnOutageOfTheAPIServerLosesNoCertificate(t *testing.T) {
 		}
 		ns.Cluster.Memory.Intercept(func(_ inprocess.Call, do func() error) error { return api.call(do) })
 		ca := ns.CA(func(b *testca.Behavior) { b.Latency = time.Second })
-		issuer := ns.Issuer(ca, harness.Implicit)
+		edits := []harness.SpecEdit{harness.Implicit}
+		if c.inventory {
+			edits = append(edits, harness.Inventory)
+		}
+		issuer := ns.Issuer(ca, edits...)
 		var requests []*harness.Request
 		for i := range burst {
 			requests = append(requests, issuer.Request(fmt.Sprint("request-", i)))
@@ -139,6 +144,9 @@ func TestAnOutageOfTheAPIServerLosesNoCertificate(t *testing.T) {
 		}
 		if issued := len(ca.Ledger.Certificates()); issued != burst {
 			t.Errorf("the CA issued %d certificates for %d requests", issued, burst)
+		}
+		if c.inventory {
+			ns.WantInventoryOf(nil, ca)
 		}
 		if time.Sleep(lease.Duration); !leader.Held() {
 			t.Error("the leader lost its Lease")

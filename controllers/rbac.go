@@ -20,7 +20,7 @@ package controllers
 // +kubebuilder:rbac:groups="",resources=events,verbs=create
 // +kubebuilder:rbac:groups="",resources=namespaces,verbs=get;list;watch
 
-// Leader election.
+// Leader election. Some clusters, such as OpenShift, let only those who may delete a Lease change its owner.
 // +kubebuilder:rbac:namespace=cmp-issuer-system,groups=coordination.k8s.io,resources=leases,verbs=create
-// +kubebuilder:rbac:namespace=cmp-issuer-system,groups=coordination.k8s.io,resources=leases,resourceNames=cmp-issuer-controller,verbs=get;update
+// +kubebuilder:rbac:namespace=cmp-issuer-system,groups=coordination.k8s.io,resources=leases,resourceNames=cmp-issuer-controller,verbs=get;update;delete
 // +kubebuilder:rbac:namespace=cmp-issuer-system,groups="",resources=events,verbs=create;patch

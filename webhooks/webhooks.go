@@ -26,9 +26,9 @@ import (
 // +kubebuilder:rbac:groups=authorization.k8s.io,resources=subjectaccessreviews,verbs=create
 // +kubebuilder:rbac:groups=authentication.k8s.io,resources=tokenreviews,verbs=create
 
-// Leader election.
+// Leader election. Some clusters, such as OpenShift, let only those who may delete a Lease change its owner.
 // +kubebuilder:rbac:namespace=cmp-issuer-system,groups=coordination.k8s.io,resources=leases,verbs=create
-// +kubebuilder:rbac:namespace=cmp-issuer-system,groups=coordination.k8s.io,resources=leases,resourceNames=cmp-issuer-webhook,verbs=get;update
+// +kubebuilder:rbac:namespace=cmp-issuer-system,groups=coordination.k8s.io,resources=leases,resourceNames=cmp-issuer-webhook,verbs=get;update;delete
 // +kubebuilder:rbac:namespace=cmp-issuer-system,groups="",resources=events,verbs=create;patch
 
 // longestReview is the most that an API server waits for a webhook.

@@ -5,7 +5,10 @@ import (
 	"errors"
 	"os"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/uuid"
+	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -18,14 +21,18 @@ func (o *commonOptions) elect(config *rest.Config, options *ctrl.Options) error 
 	if o.LeaderElectionID == "" {
 		return errors.New("--leader-elect needs the Lease's name in --leader-election-id")
 	}
-	// Under its pod's name, a restarted container leads again without waiting for its own Lease to run out.
-	holder := resourcelock.ResourceLockConfig{Identity: cmp.Or(os.Getenv("POD_NAME"), string(uuid.NewUUID()))}
-	// The client's timeout is half of the last argument.
-	lock, err := resourcelock.NewFromKubeconfig(resourcelock.LeasesResourceLock, o.Namespace, o.LeaderElectionID, holder, config, 2*lease.CallTimeout)
+	config = rest.CopyConfig(config)
+	config.Timeout = lease.CallTimeout
+	leases, err := coordinationv1.NewForConfig(config)
 	if err != nil {
 		return err
 	}
-	o.lock = lease.Guard(lock)
+	pod := lease.OwnedByPod{Client: leases, Name: os.Getenv("POD_NAME"), UID: types.UID(os.Getenv("POD_UID"))}
+	o.lock = lease.Guard(&resourcelock.LeaseLock{
+		LeaseMeta: metav1.ObjectMeta{Namespace: o.Namespace, Name: o.LeaderElectionID}, Client: pod,
+		// Under its pod's name, a restarted container leads again without waiting for its own Lease to run out.
+		LockConfig: resourcelock.ResourceLockConfig{Identity: cmp.Or(pod.Name, string(uuid.NewUUID()))},
+	})
 	options.LeaderElection, options.LeaderElectionID, options.LeaderElectionResourceLockInterface = true, o.LeaderElectionID, o.lock
 	options.LeaseDuration, options.RenewDeadline, options.RetryPeriod = new(lease.ElectorDuration), new(lease.RenewDeadline), new(lease.RetryPeriod)
 	options.LeaderElectionReleaseOnCancel = true

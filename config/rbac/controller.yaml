@@ -155,5 +155,6 @@ rules:
   resources:
   - leases
   verbs:
+  - delete
   - get
   - update

@@ -86,5 +86,6 @@ rules:
   resources:
   - leases
   verbs:
+  - delete
   - get
   - update

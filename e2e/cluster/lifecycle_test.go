@@ -91,7 +91,9 @@ func (r release) uninstall(t *testing.T) {
 	eventually(t, func() error {
 		left := kubectl(t, "", "get", kinds, "--all-namespaces", "--selector", r.selector(), "--output=name") +
 			kubectl(t, "", "get", "rolebindings", "--all-namespaces", "--selector", managedBindings, "--output=name")
-		if left != "" {
+		// A Lease that is still held would keep a reinstall waiting.
+		left += kubectl(t, "", "get", "leases", "--namespace", r.namespace, "--output=jsonpath={.items[*].spec.holderIdentity}")
+		if strings.TrimSpace(left) != "" {
 			return fmt.Errorf("the uninstall left:\n%s", left)
 		}
 		return nil

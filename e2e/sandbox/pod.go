@@ -75,6 +75,7 @@ func downwardValue(source *corev1.EnvVarSource, spec *corev1.PodSpec, name strin
 	case source.FieldRef != nil:
 		value, ok = map[string]string{
 			"metadata.name":           name,
+			"metadata.uid":            "", // There is no pod that could own anything.
 			"metadata.namespace":      Namespace,
 			"spec.serviceAccountName": spec.ServiceAccountName,
 			"spec.nodeName":           "sandbox",

@@ -77,7 +77,10 @@ spec:
             - --leader-elect
             - --leader-election-id={{ $name }}
             {{- concat .args $values.extraArgs | toYaml | nindent 12 }}
-          {{- $env := append .env (dict "name" "POD_NAME" "valueFrom" (dict "fieldRef" (dict "fieldPath" "metadata.name"))) }}
+          {{- $env := .env }}
+          {{- range $name, $field := dict "POD_NAME" "metadata.name" "POD_UID" "metadata.uid" }}
+          {{- $env = append $env (dict "name" $name "valueFrom" (dict "fieldRef" (dict "fieldPath" $field))) }}
+          {{- end }}
           {{- with dig "limits" "memory" "" ($values.resources | default dict) }}
           {{- $env = append $env (dict "name" "GOMEMLIMIT" "value" (include "cmp-issuer.goMemoryLimit" .)) }}
           {{- end }}
