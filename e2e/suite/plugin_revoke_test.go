@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	apiutil "github.com/cert-manager/cert-manager/pkg/api/util"
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	corev1 "k8s.io/api/core/v1"
 
@@ -25,11 +26,30 @@ func wantRevokedBy(t *testing.T, ca *harness.CA, leaf, signedBy *x509.Certificat
 	}
 }
 
+// settled waits for a revision, and for any that cert-manager asks for after it because its cache lags.
+func settled(ns *harness.Namespace, certificate *harness.Certificate, revision int) (current *harness.TLS) {
+	ns.T.Helper()
+	ns.Await("cert-manager to see its own Secret", func() bool {
+		current = certificate.WaitRevision(revision)
+		status := certificate.Status
+		return apiutil.GetCertificateCondition(certificate.Certificate, cmapi.CertificateConditionIssuing) == nil &&
+			status.NotAfter != nil && status.NotAfter.Time.Equal(current.Certificate().NotAfter)
+	})
+	return current
+}
+
+func wantNoRevocation(t *testing.T, ca *harness.CA) {
+	t.Helper()
+	if requests := ca.Ledger.Messages(pkicmp.TypeRR); len(requests) > 0 {
+		t.Errorf("the CA saw %d rr", len(requests))
+	}
+}
+
 func TestPluginRevokesAfterConfirmation(t *testing.T) {
 	t.Parallel()
 	ns := cluster.Namespace(t)
 	ca := ns.CA()
-	leaf := ns.ClusterIssuer(ca).Certificate("web").WaitRevision(1).Certificate()
+	leaf := settled(ns, ns.ClusterIssuer(ca).Certificate("web"), 1).Certificate()
 	answer := func(text string) *pluginRun {
 		return kubectlWithPlugin(ns, text, "cmp", "revoke", "-n", ns.Name, "web", "--reason=key-compromise")
 	}
@@ -38,7 +58,7 @@ func TestPluginRevokesAfterConfirmation(t *testing.T) {
 	}
 	kubectlCMP(ns, "revoke", "web", "--yes", "--reason=because").want(2, "use one of unspecified, keyCompromise")
 	kubectlCMP(ns, "revoke", "web", "--yes", pluginUser(ns, "view", true)).want(2, "you may not read Secret")
-	ca.WantMessages("p10cr certConf")
+	wantNoRevocation(t, ca)
 
 	answer("Yes\r\n").want(0, "is revoked", "certificate/web --reason keyCompromise --replace")
 	wantRevokedBy(t, ca, leaf, leaf, 1)
@@ -102,11 +122,12 @@ func TestPluginRevokeAdviceGetsANewKeyWithoutAnOutage(t *testing.T) {
 	ns := cluster.Namespace(t)
 	ca := ns.CA()
 	web := ns.Issuer(ca, harness.IR).Certificate("web", harness.Rotation(cmapi.RotationPolicyNever))
-	revoked := web.WaitRevision(1)
+	revoked := settled(ns, web, 1)
 	// A renewal by KUR, for the same key, is stuck when the certificate is revoked.
 	ca.Configure(func(b *testca.Behavior) { b.Unsupported = []pkicmp.BodyType{pkicmp.TypeKUR} })
+	earlier := len(ca.Ledger.Messages(pkicmp.TypeKUR))
 	web.Renew()
-	ca.WaitMessages(1, pkicmp.TypeKUR)
+	ca.WaitMessages(earlier+1, pkicmp.TypeKUR)
 
 	outcome := decodePluginRun[struct{ Next struct{ Commands []string } }](kubectlCMP(ns, "revoke", "web", "-y", "-o=json").want(0))
 	kubectlCMP(ns, "explain", "web").want(1, "it is revoked", "--replace")

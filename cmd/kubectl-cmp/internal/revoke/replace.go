@@ -42,11 +42,7 @@ func (v *Revoker) replace(ctx context.Context, r *Revocation) error {
 		if err := v.patchPrivateKey(ctx, r, `{"rotationPolicy":"Always"}`); err != nil {
 			return err
 		}
-		defer func() {
-			if err := v.patchPrivateKey(ctx, r, former); err != nil {
-				v.Progress(fmt.Sprintf("Warning: Certificate %s is left with rotationPolicy: Always: %v", r.Certificate, err))
-			}
-		}()
+		defer v.restorePrivateKey(ctx, r, former)
 	}
 	if err := v.trigger(ctx, r, revoked); err != nil {
 		return err
@@ -57,6 +53,21 @@ func (v *Revoker) replace(ctx context.Context, r *Revocation) error {
 func (v *Revoker) patchPrivateKey(ctx context.Context, r *Revocation, value string) error {
 	patch := client.RawPatch(types.MergePatchType, []byte(`{"spec":{"privateKey":`+value+`}}`))
 	return kube.MayNot(v.Cluster.Client.Patch(ctx, r.certificate.DeepCopy(), patch), "edit Certificate %s, to set its rotationPolicy", r.Certificate)
+}
+
+// restorePrivateKey first lets cert-manager's cache show the new key. Until then, it may issue once more with the old one.
+func (v *Revoker) restorePrivateKey(ctx context.Context, r *Revocation, former string) {
+	const longestCacheLag = 10 * time.Second
+	if r.replacement != nil {
+		_, _ = poll(ctx, longestCacheLag, func() (bool, error) { // The policy is restored in any case.
+			certificate, err := v.latest(ctx, r)
+			notBefore := certificate.Status.NotBefore
+			return err == nil && issuingOf(certificate) == nil && notBefore != nil && !notBefore.Time.Before(r.replacement.NotBefore), err
+		})
+	}
+	if err := v.patchPrivateKey(ctx, r, former); err != nil {
+		v.Progress(fmt.Sprintf("Warning: Certificate %s is left with rotationPolicy: Always: %v", r.Certificate, err))
+	}
 }
 
 // trigger does what cmctl renew does, unless an issuance is under way.
@@ -115,7 +126,7 @@ func (v *Revoker) awaitReplacement(ctx context.Context, r *Revocation) error {
 			if keyfile.SameKey(chain[0].PublicKey, old.PublicKey) {
 				return false, finalError("cert-manager renewed it with the same key; set spec.privateKey.rotationPolicy to Always wherever the Certificate is managed")
 			}
-			r.ReplacedBy = pkicmp.SerialOf(chain[0].Raw)
+			r.replacement, r.ReplacedBy = chain[0], pkicmp.SerialOf(chain[0].Raw)
 			return true, nil
 		}
 		if issuing := issuingOf(certificate); issuing != nil && issuing.Status == cmmeta.ConditionFalse {

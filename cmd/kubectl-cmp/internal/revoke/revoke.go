@@ -4,6 +4,7 @@ package revoke
 import (
 	"context"
 	"crypto"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"sync/atomic"
@@ -87,6 +88,8 @@ type Revocation struct {
 	// secret holds the certificate, and certificate fills secret. kept is where --replace put it and its key.
 	secret, kept *corev1.Secret
 	certificate  *cmapi.Certificate
+	// replacement is what secret holds after --replace.
+	replacement *x509.Certificate
 	// key is the certificate's. Without it, keyErr says why.
 	key    crypto.Signer
 	keyErr error
