@@ -1,6 +1,7 @@
 package controllers_test
 
 import (
+	"bytes"
 	"crypto/x509"
 	"encoding/asn1"
 	"fmt"
@@ -81,6 +82,37 @@ func TestWrongPasswordHoldsUpOnlyItsOwnRequest(t *testing.T) {
 		ns.SetKey(ns.Secret("bad-0-password"), "secret", []byte("right too"))
 		if wrong[0].WaitRevision(1); time.Since(began) > 15*time.Second {
 			t.Errorf("the corrected password waited %s", time.Since(began))
+		}
+	})
+}
+
+func TestOwnPasswordOutlastsALostResponseAndARestart(t *testing.T) {
+	harness.EachInProcess(t, map[string]harness.SpecEdit{"PBM": harness.AsIs[v1alpha1.IssuerSpec], "PBMAC1": harness.PBMAC1},
+		func(t *testing.T, ns *harness.Namespace, protection harness.SpecEdit) {
+			ca := ns.CA(func(b *testca.Behavior) {
+				b.Passwords, b.DelayEnrollment, b.CheckAfter, b.Before = map[string]string{"web": "one-time"}, 3, 10, (*testca.Exchange).Drop
+			})
+			web := ns.Issuer(ca, perCertificate, protection).Certificate("web", withPassword(ns, "web", "one-time"))
+			ca.WaitMessages(1)
+			ca.Configure(func(b *testca.Behavior) { b.Before = nil })
+			ns.Cluster.Memory.RestartController()
+			ca.WaitMessages(1, pkicmp.TypePollReq)
+			ns.Cluster.Memory.RestartController()
+			web.WaitRevision(1)
+			if sent := ca.Ledger.Messages(pkicmp.TypeP10CR); len(sent) != 2 || !bytes.Equal(sent[0].Request.Raw, sent[1].Request.Raw) {
+				t.Errorf("the request was sent %d times, want twice and the same", len(sent))
+			}
+		})
+}
+
+func TestOwnPasswordIsNotRepeatedFromTheCA(t *testing.T) {
+	harness.InProcess(t, func(t *testing.T, ns *harness.Namespace) {
+		ca := ns.CA(func(b *testca.Behavior) {
+			b.Refusals = map[testca.Cause]testca.Refusal{testca.WrongPassword: {FailInfo: pkicmp.BadMessageCheck, Text: "not mistyped-secret"}}
+		})
+		ns.Issuer(ca, perCertificate).Certificate("web", withPassword(ns, "web", "mistyped-secret")).Request(1).WaitPending("not [redacted]")
+		if slices.ContainsFunc(ns.Cluster.Memory.Log(), func(line string) bool { return strings.Contains(line, "mistyped-secret") }) {
+			t.Error("the log has the password")
 		}
 	})
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"math/big"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
+	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/explain"
 	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/records"
 	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/revoke"
 	"github.com/cmp-issuer/cmp-issuer/e2e/harness"
@@ -241,6 +243,43 @@ func TestRecordOfAnUnverifiedResponseIsNotRevokedInPassing(t *testing.T) {
 		administrator(ns).run(exitFinding, "revoke --all -y", "failed verification")
 		wantRevoked(t, ca)
 		administrator(ns).run(0, "revoke -y --serial "+serialOf(issued), "is revoked")
+	})
+}
+
+// explainAs explains a Certificate as it is now.
+func explainAs(u *user, certificate *harness.Certificate) *explain.Entry {
+	cluster, _ := u.connect()
+	u.ns.Get(certificate.Certificate)
+	entries, failures := (&explain.Objects{Cluster: cluster, Now: time.Now()}).Entries(u.ns.T.Context(), []client.Object{certificate.Certificate})
+	u.ns.Must(errors.Join(failures...))
+	return entries[0]
+}
+
+func TestExplainShowsOnlyTheRevokedCertificate(t *testing.T) {
+	harness.InProcess(t, func(t *testing.T, ns *harness.Namespace) {
+		numbered := harness.Certifying(func(c *x509.Certificate) { c.SerialNumber = big.NewInt(0x1001) })
+		issuer := ns.ClusterIssuer(ns.CA(underMAC, numbered), harness.Inventory)
+		web := issuer.Certificate("web")
+		ns.Revoke(web.WaitRevision(1).Certificate()).WaitRevoked()
+		time.Sleep(time.Minute)
+		sameSerial := ns.Issuer(ns.CA(numbered)).Certificate("other")
+		sameSerial.WaitRevision(1)
+
+		wantText(t, strings.Join(explainAs(tenant(ns), web).Problems, " "), "it is revoked (keyCompromise, at", "web --replace")
+		if explainAs(tenant(ns), sameSerial).Revoked {
+			t.Error("another CA's certificate with that serial number is shown as revoked")
+		}
+	})
+}
+
+func TestExplainNamesAMissingPassword(t *testing.T) {
+	harness.InProcess(t, func(t *testing.T, ns *harness.Namespace) {
+		ca := ns.CA()
+		issuer := ns.Issuer(ca)
+		web := issuer.Certificate("web")
+		web.WaitRevision(1)
+		issuer.Edit(func(spec *v1alpha1.IssuerSpec) { spec.Protection.PasswordBasedMac.PerCertificate = true })
+		wantText(t, strings.Join(explainAs(tenant(ns), web).Next.Blockers, " "), "takes a password from each Certificate")
 	})
 }
 
