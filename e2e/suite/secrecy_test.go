@@ -102,8 +102,9 @@ func TestNoKeyAndNothingDerivedFromThePasswordIsWritten(t *testing.T) {
 				}
 			}
 		})
-		issuer := ns.Issuer(ca, protection, harness.KUR, func(spec *v1alpha1.IssuerSpec) { spec.Protocol.P10CRResponseCertReqID = new(int32(-1)) })
-		certificate := issuer.Certificate("web")
+		issuer := ns.NewIssuer(v1alpha1.IssuerKind, ca, protection, harness.KUR, func(spec *v1alpha1.IssuerSpec) { spec.Protocol.P10CRResponseCertReqID = new(int32(-1)) })
+		issuer.SetAnnotations(map[string]string{v1alpha1.LogMessagesAnnotation: "true"})
+		certificate := issuer.Create().WaitReady().Certificate("web")
 		certificate.Request(1).WaitPhase(v1alpha1.PhaseUnverified)
 		issuer.Edit(harness.Interoperable)
 		e.hideKey(ns, &certificate.WaitRevision(1).Identity)
@@ -124,6 +125,9 @@ func TestNoKeyAndNothingDerivedFromThePasswordIsWritten(t *testing.T) {
 			log, err := os.ReadFile(path)
 			ns.Must(err)
 			e.add(log)
+		}
+		if !e.shows(ca.Ledger.Messages(pkicmp.TypeKUR)[0].Request.Protection) {
+			t.Error("the log lacks the messages")
 		}
 		for what, secret := range e.secrets {
 			if e.shows(secret) {
