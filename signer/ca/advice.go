@@ -31,6 +31,9 @@ const aRequestKeepsItsOperation = "delete this request, so that cert-manager mak
 // for many causes, so their words come first. Other tenants may see the result.
 func (c *Conversation) advise(e evidence) (problem.Suspect, string) {
 	switch facts := &c.Facts; {
+	case e.request == pkicmp.TypeKUR && (e.has(pkicmp.CertRevoked) || e.mentions("is not active")): // The words are EJBCA's.
+		return problem.SuspectOther, "a revoked certificate cannot sign a KUR: to enroll anew, annotate its Secret with " +
+			"cmp-issuer.io/revoked=SERIAL, giving its serial number in hexadecimal, and " + aRequestKeepsItsOperation
 	case e.has(pkicmp.SystemUnavail | pkicmp.SystemFailure | pkicmp.TimeNotAvailable | pkicmp.TransactionIDInUse | pkicmp.CertRevoked):
 		return problem.NoSuspect, ""
 	case facts.NoCommonName && e.mentions("commonname", "common name"):

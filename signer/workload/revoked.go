@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cmp-issuer/cmp-issuer/pkicmp"
+	"github.com/cmp-issuer/cmp-issuer/signer/inventory"
 )
 
 // RevokedAnnotation on a Certificate's Secret is the serial number of a revoked certificate. While the Secret
@@ -15,5 +16,10 @@ const RevokedAnnotation = "cmp-issuer.io/revoked"
 
 // MarkedRevoked reports whether a Secret says that its certificate is revoked.
 func MarkedRevoked(secret *corev1.Secret, leaf *x509.Certificate) bool {
-	return secret.Annotations[RevokedAnnotation] == pkicmp.SerialOf(leaf.Raw)
+	mark := secret.Annotations[RevokedAnnotation]
+	if mark == "" {
+		return false
+	}
+	serial, err := inventory.ParseSerial(mark) // People set it by hand too.
+	return err == nil && serial == pkicmp.SerialOf(leaf.Raw)
 }
