@@ -184,3 +184,17 @@ func TestVersion(t *testing.T) {
 	}
 	wantText(t, plugin(t, 0, "version", "--kubeconfig", save(t, t.TempDir(), "empty")), "Plugin v", "Controller unknown: no cluster is configured")
 }
+
+func BenchmarkDecodeLog(b *testing.B) {
+	response := contentOf(b, sharedFolder(b, "CMP_CAPTURES")+"/ejbca-7.11.0/client-mode/01b-cp.der")
+	lines := strings.Repeat(`{"level":"info","logger":"certificaterequests","msg":"Certificate issued","namespace":"default","name":"web-1"}`+"\n", 10) +
+		fmt.Sprintf(`{"msg":"CMP message","der":%q}`+"\n", base64.StdEncoding.EncodeToString(response))
+	for _, count := range []int{1, 1000} {
+		log := save(b, b.TempDir(), "log", []byte(strings.Repeat(lines, count)))
+		b.Run(fmt.Sprint(count), func(b *testing.B) {
+			for b.Loop() {
+				plugin(b, 0, "decode", log)
+			}
+		})
+	}
+}

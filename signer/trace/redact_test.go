@@ -192,3 +192,19 @@ func TestADamagedResponseStillLosesItsMAC(t *testing.T) {
 		t.Error("no damaged message got past the parser")
 	}
 }
+
+func BenchmarkRedaction(b *testing.B) {
+	tiny := slices.Repeat([]der.Value{der.New(asn1.SEQUENCE, der.New(asn1.UTF8String))}, 11_000)
+	for name, response := range map[string]*pkicmp.Message{
+		"ordinary": sealed(granting(client.Certificate().Raw), signer),
+		"hostile": sealed(&pkicmp.Confirmed{}, mac, func(m *pkicmp.Message) {
+			m.Header.GeneralInfo = []pkicmp.Info{{Type: encasn1.ObjectIdentifier{1, 2, 3}, Value: der.New(asn1.SEQUENCE, tiny...)}}
+		}),
+	} {
+		b.Run(name, func(b *testing.B) {
+			for e := (trace.Exchange{MAC: mac, Request: response, Response: response}); b.Loop(); {
+				e.RedactedResponse()
+			}
+		})
+	}
+}

@@ -10,8 +10,10 @@ import (
 	apiutil "github.com/cert-manager/cert-manager/pkg/api/util"
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	cmmeta "github.com/cert-manager/cert-manager/pkg/apis/meta/v1"
+	certificatesv1 "k8s.io/api/certificates/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/kube"
 	"github.com/cmp-issuer/cmp-issuer/signer/problem"
 )
@@ -44,10 +46,13 @@ func (c *checker) checkRequests(ctx context.Context) {
 	if err := c.cluster.Client.List(ctx, &requests, client.InNamespace(c.issuer.GetNamespace())); err != nil {
 		c.addError(Status, kube.MayNot(err, "list its CertificateRequests"), "the CA's responses are not checked")
 	}
-	c.judgeOutcomes(outcomesOf(requests.Items, c.ref()))
+	// A tenant may see neither, and has no CSRs as a rule.
+	var signingRequests certificatesv1.CertificateSigningRequestList
+	_ = c.cluster.Client.List(ctx, &signingRequests)
+	release, _ := c.cluster.Release(ctx)
+	c.judgeOutcomes(append(outcomesOf(requests.Items, c.ref()), outcomesOfCSRs(signingRequests.Items, client.ObjectKeyFromObject(c.issuer), release)...))
 }
 
-// outcomesOf lists an issuer's, the latest first.
 func outcomesOf(requests []cmapi.CertificateRequest, issuer cmmeta.IssuerReference) (outcomes []outcome) {
 	for i := range requests {
 		request := &requests[i]
@@ -66,15 +71,34 @@ func outcomesOf(requests []cmapi.CertificateRequest, issuer cmmeta.IssuerReferen
 		if request.Status.FailureTime != nil {
 			o.at = request.Status.FailureTime.Time
 		}
-		if o.cause == nil || !slices.Contains(sayNothing, o.cause.Reason) {
+		outcomes = append(outcomes, o)
+	}
+	return outcomes
+}
+
+// outcomesOfCSRs lists only those that have ended, since a Kubernetes CSR has no condition for a wait.
+func outcomesOfCSRs(requests []certificatesv1.CertificateSigningRequest, issuer client.ObjectKey, release kube.Release) (outcomes []outcome) {
+	for i := range requests {
+		request := &requests[i]
+		if v1alpha1.IssuerOfSigner(request.Spec.SignerName, release.KubeletServingIssuer, release.KubeletClientIssuer) != issuer {
+			continue
+		}
+		o := outcome{request: "csr/" + request.Name, at: request.CreationTimestamp.Time}
+		for _, condition := range request.Status.Conditions {
+			if condition.Type == certificatesv1.CertificateFailed {
+				o.cause = problem.Failed(problem.Reason(condition.Reason), "%s", condition.Message)
+			}
+		}
+		if o.cause != nil || len(request.Status.Certificate) > 0 {
 			outcomes = append(outcomes, o)
 		}
 	}
-	slices.SortFunc(outcomes, func(a, b outcome) int { return cmp.Or(b.at.Compare(a.at), cmp.Compare(b.request, a.request)) })
 	return outcomes
 }
 
 func (c *checker) judgeOutcomes(outcomes []outcome) {
+	outcomes = slices.DeleteFunc(outcomes, func(o outcome) bool { return o.cause != nil && slices.Contains(sayNothing, o.cause.Reason) })
+	slices.SortFunc(outcomes, func(a, b outcome) int { return cmp.Or(b.at.Compare(a.at), cmp.Compare(b.request, a.request)) })
 	var reported []problem.Reason
 	for _, o := range outcomes {
 		if o.cause != nil && !o.cause.Final && slices.Contains(onlyRequestsShow, o.cause.Reason) && !slices.Contains(reported, o.cause.Reason) {
@@ -102,7 +126,7 @@ func (c *checker) judgeOutcomes(outcomes []outcome) {
 		result = Fail
 	}
 	if latest.cause.Final {
-		state, fix = "failed", fix+"; once that is fixed, cmctl renew makes a new request at once"
+		state, fix = "failed", fix+"; once that is fixed, cmctl renew gives a Certificate a new request at once"
 	}
 	c.add(Status, result, fmt.Sprintf("%s; %s %s with %v", which, latest.request, state, latest.cause), fix)
 }

@@ -8,8 +8,11 @@ import (
 
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	cmmeta "github.com/cert-manager/cert-manager/pkg/apis/meta/v1"
+	certificatesv1 "k8s.io/api/certificates/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/kube"
 	"github.com/cmp-issuer/cmp-issuer/cmd/kubectl-cmp/internal/screen"
 )
 
@@ -48,6 +51,18 @@ func TestTheLatestRequestsDecide(t *testing.T) {
 		checker.judgeOutcomes(outcomesOf(requests, issuer))
 		if checker.Write(screen.New(&out)); checker.Failed() != c.fails || !strings.Contains(out.String(), c.want) {
 			t.Errorf("%q gives:\n%s", c.oldestFirst, &out)
+		}
+	}
+}
+
+func TestKubeletsRequestsCountToo(t *testing.T) {
+	failed := certificatesv1.CertificateSigningRequest{Spec: certificatesv1.CertificateSigningRequestSpec{SignerName: certificatesv1.KubeletServingSignerName}}
+	failed.Status.Conditions = []certificatesv1.CertificateSigningRequestCondition{{Type: certificatesv1.CertificateFailed, Reason: "CertificateRefused"}}
+	for issuer, fails := range map[string]bool{"serving": true, "other": false} {
+		var checker checker
+		checker.judgeOutcomes(outcomesOfCSRs([]certificatesv1.CertificateSigningRequest{failed}, client.ObjectKey{Name: issuer}, kube.Release{KubeletServingIssuer: "serving"}))
+		if checker.Failed() != fails {
+			t.Errorf("issuer %s has %+v", issuer, checker.Findings)
 		}
 	}
 }
