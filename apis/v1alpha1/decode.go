@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"reflect"
-	"strings"
+	"regexp"
 )
 
 // Issuers decode whatever the API server has stored. A list is decoded as a whole, so one tenant's
@@ -18,6 +18,9 @@ type MistypedField struct {
 	Wanted string
 }
 
+// listIndex is an index as the decoder writes it.
+var listIndex = regexp.MustCompile(`\.(\d+)\b`)
+
 // UnmarshalJSON decodes all that it can, and notes the first field that it cannot in Mistyped.
 func (s *IssuerSpec) UnmarshalJSON(data []byte) error {
 	type plain IssuerSpec
@@ -27,8 +30,7 @@ func (s *IssuerSpec) UnmarshalJSON(data []byte) error {
 	if !ok {
 		return err
 	}
-	path := strings.Replace(mistyped.Field, ".SharedSecret.", ".", 1) // The decoder names embedded structs too.
-	s.Mistyped = &MistypedField{Path: path, Wanted: describeType(mistyped.Type)}
+	s.Mistyped = &MistypedField{Path: listIndex.ReplaceAllString(mistyped.Field, "[$1]"), Wanted: describeType(mistyped.Type)}
 	return nil
 }
 
