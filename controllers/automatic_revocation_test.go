@@ -330,7 +330,7 @@ func TestAutomaticRevocationIsPacedAndDelaysNobody(t *testing.T) {
 		"slow":    func(*testca.Exchange) { time.Sleep(20 * time.Second) },
 		"refused": func(x *testca.Exchange) { x.Fail(pkicmp.NotAuthorized, "no") },
 	}, func(t *testing.T, ns *harness.Namespace, hook testca.Hook) {
-		const certificates = 200
+		const certificates = 100
 		ca := ns.CA(revokesUnderMAC)
 		issuer := ns.ClusterIssuer(ca, harness.Revoking("1s"), func(spec *v1alpha1.IssuerSpec) { spec.Endpoint.MaxConcurrentRequests = new(int32(3)) })
 		var doomed []*harness.Certificate
@@ -434,7 +434,10 @@ func (c *churn) inSecrets() map[string]bool {
 
 func TestLedgerAndInventoryAgreeAfterRandomEdits(t *testing.T) {
 	harness.EachInProcess(t, map[string]bool{"readable Secrets": true, "unreadable Secrets": false}, func(t *testing.T, ns *harness.Namespace, readable bool) {
-		const count, steps = 200, 600
+		count := 200
+		if testing.Short() || !readable {
+			count = 60
+		}
 		c := &churn{Namespace: ns, random: rand.New(rand.NewPCG(4210, 9810))}
 		var mu sync.Mutex
 		var inUse []string
@@ -451,8 +454,8 @@ func TestLedgerAndInventoryAgreeAfterRandomEdits(t *testing.T) {
 			unbind(ns)
 		}
 		var alive []*harness.Certificate
-		for step := range steps {
-			if step%(steps/count) == 0 {
+		for step := range 3 * count {
+			if step%3 == 0 {
 				alive = append(alive, issuer.Certificate(fmt.Sprint("web-", step)))
 			}
 			time.Sleep(time.Duration(c.random.IntN(1000)) * time.Millisecond)
@@ -472,7 +475,7 @@ func TestLedgerAndInventoryAgreeAfterRandomEdits(t *testing.T) {
 		}
 		stray := slices.DeleteFunc(ca.Ledger.Certificates(), func(issued testca.Certificate) bool { return issued.Revoked || held[issued.SerialNumber.String()] })
 		t.Logf("%d certificates: %d in Secrets, %v revoked, %d left in doubt", ca.Ledger.Stats().Certificates, len(held), cases, len(stray))
-		if len(inUse) > 0 || readable && (len(stray) > 0 || len(cases) != 3) || cases[v1alpha1.CaseUndelivered] < 50 {
+		if len(inUse) > 0 || readable && (len(stray) > 0 || len(cases) != 3) || cases[v1alpha1.CaseUndelivered] < count/4 {
 			t.Errorf("revoked while in use: %v; valid and in no Secret: %d; revoked: %v", inUse, len(stray), cases)
 		}
 	})

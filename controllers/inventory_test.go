@@ -120,7 +120,11 @@ func TestNothingIsConfirmedOrDeliveredWithoutItsRecord(t *testing.T) {
 			request.WaitPending("RecordDenied", "exceeded quota")
 			issuer.Request("next").WaitPending("RecordDenied")
 		}
+		memory.TakeCalls()
 		time.Sleep(10 * time.Minute)
+		if calls := memory.TakeCalls(); calls["update CMPTransaction"] > 0 || calls["create "+recordKind] > 1000 {
+			t.Errorf("ten minutes cost %v", calls)
+		}
 		if ca.WantMessages("p10cr"); request.Ready().Reason == cmapi.CertificateRequestReasonIssued {
 			t.Fatal("the certificate was delivered")
 		}

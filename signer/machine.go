@@ -204,7 +204,7 @@ func (m *Machine) run(ctx context.Context, job Job, gate Gate, event transaction
 		}
 		result.Deadline = m.state.Deadline(&env.Settings)
 		if err := m.keepRecord(ctx, event, &before, action); err != nil {
-			_, m.unsent = action.(transaction.Send)
+			m.state.ConfirmCount = before.ConfirmCount // No certConf leaves, but the certificate is saved.
 			return result, cmp.Or(m.save(ctx), err)
 		}
 
