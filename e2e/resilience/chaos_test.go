@@ -111,7 +111,7 @@ func (c *chaos) lostResponse(transactionID string, cas []*harness.CA) bool {
 	defer c.mu.Unlock()
 	for _, ca := range cas {
 		for _, message := range ca.Ledger.Transaction(transactionID) {
-			if slices.ContainsFunc(c.kills, func(at time.Time) bool { return at.Sub(message.At).Abs() < onItsWay }) {
+			if slices.ContainsFunc(c.kills, func(at time.Time) bool { return at.Sub(message.At) > -time.Second && at.Sub(message.At) < onItsWay }) {
 				return true
 			}
 		}

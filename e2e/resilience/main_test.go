@@ -190,7 +190,7 @@ func audit(ns *harness.Namespace, ca *harness.CA, request *cmapi.CertificateRequ
 }
 
 // auditInventory holds the records against the CAs' ledgers. A certificate may lack one only if it was
-// never confirmed by us, lost says that its response was, and a transaction has its ID.
+// neither confirmed by us nor delivered, lost says that its response was, and a transaction has its ID.
 func auditInventory(ns *harness.Namespace, lost func(transactionID string) bool, cas ...*harness.CA) {
 	ns.T.Helper()
 	known, confirmed := map[string]bool{}, map[string]bool{}
@@ -205,6 +205,13 @@ func auditInventory(ns *harness.Namespace, lost func(transactionID string) bool,
 			}
 		}
 	}
+	var requests cmapi.CertificateRequestList
+	ns.Must(cluster.Client.List(ns.T.Context(), &requests, client.InNamespace(ns.Name)))
+	for _, request := range requests.Items {
+		if leaf, err := pki.DecodeX509CertificateBytes(request.Status.Certificate); err == nil {
+			confirmed[inventory.Fingerprint(leaf.Raw)] = true
+		}
+	}
 	records := ns.Records()
 	for _, record := range records {
 		if record.Status.Undelivered == nil {
@@ -212,7 +219,7 @@ func auditInventory(ns *harness.Namespace, lost func(transactionID string) bool,
 		}
 	}
 	if len(confirmed) > 0 {
-		ns.T.Errorf("%d confirmed certificates have no record, or one that calls them undelivered", len(confirmed))
+		ns.T.Errorf("%d confirmed or delivered certificates have no record, or one that calls them undelivered", len(confirmed))
 	}
 	ns.T.Logf("%d records; %d certificates have none, because their response was lost", len(records), excused)
 }
