@@ -272,3 +272,19 @@ func TestNamespaceWhoseTurnsAllHangLeavesItsPlacesAtASharedIssuerToOthers(t *tes
 		wantBystanderServedWithin(t, ns.Cluster, shared, time.Second)
 	})
 }
+
+// Large objects make the API server slow for one namespace alone.
+func TestSlowWritesOfOneNamespaceDoNotHoldEveryWorker(t *testing.T) {
+	harness.InProcess(t, func(t *testing.T, ns *harness.Namespace) {
+		shared := ns.ClusterIssuer(ns.CA())
+		ns.Cluster.Memory.Intercept(func(call inprocess.Call, do func() error) error {
+			if call.Object.GetNamespace() == ns.Name {
+				time.Sleep(20 * time.Second)
+			}
+			return do()
+		})
+		queueCopies(ns, shared, 300, func(r *harness.Request) { r.Spec.IssuerRef.Name = "absent" })
+		synctest.Wait()
+		wantBystanderServedWithin(t, ns.Cluster, shared, 2*time.Second)
+	})
+}

@@ -52,21 +52,34 @@ func (d *Dispatcher) Start(ctx context.Context) error {
 	defer running.Wait()
 	workers := make(chan struct{}, d.workers)
 	for {
-		workers <- struct{}{}
+		yield := takeWorker(workers)
 		key, closed := d.Get()
 		if closed || ctx.Err() != nil {
 			return nil
 		}
 		if !d.admit(key) {
-			<-workers
+			yield()
 			continue
 		}
 		running.Go(func() {
-			yield := sync.OnceFunc(func() { <-workers })
 			defer yield()
 			defer d.finish(key)
 			d.work(context.WithoutCancel(ctx), key, yield)
 		})
+	}
+}
+
+// longestStall is how long the queue stands still while every worker is busy. One namespace's large
+// objects can keep them all waiting for the API server.
+const longestStall = 500 * time.Millisecond
+
+// takeWorker returns the function that gives the worker back. After a stall, one piece of work goes without.
+func takeWorker(workers chan struct{}) (yield func()) {
+	select {
+	case workers <- struct{}{}:
+		return sync.OnceFunc(func() { <-workers })
+	case <-time.After(longestStall):
+		return func() {}
 	}
 }
 

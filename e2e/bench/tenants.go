@@ -16,19 +16,24 @@ func (l *lab) scene() *strain.Scene {
 }
 
 // latencies are the times from approval to certificate of a bystander's requests.
-type latencies []time.Duration
+type latencies []strain.Timing
 
-func (s *latencies) add(took time.Duration, err error) {
+func (s *latencies) add(took strain.Timing, err error) {
 	must(err)
 	*s = append(*s, took)
 }
 
-const latencyColumns = "requests\tmedian\tp99\tslowest"
+const latencyColumns = "requests\tmedian\tp99\tslowest\tslowest approval alone"
 
 func (s *latencies) String() string {
-	sorted := slices.Sorted(slices.Values(*s))
-	at := func(percent int) int64 { return sorted[(len(sorted)*percent+99)/100-1].Milliseconds() }
-	return fmt.Sprintf("%d\t%d ms\t%d ms\t%d ms", len(sorted), at(50), at(99), at(100))
+	var issued []time.Duration
+	var approved time.Duration
+	for _, took := range *s {
+		issued, approved = append(issued, took.Issued), max(approved, took.Approved)
+	}
+	slices.Sort(issued)
+	at := func(percent int) int64 { return issued[(len(issued)*percent+99)/100-1].Milliseconds() }
+	return fmt.Sprintf("%d\t%d ms\t%d ms\t%d ms\t%d ms", len(issued), at(50), at(99), at(100), approved.Milliseconds())
 }
 
 // behindQueue times single requests while the controller works off the first fifth of a long queue.

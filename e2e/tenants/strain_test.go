@@ -28,7 +28,7 @@ func wantBystandersServed(t *testing.T, scene *strain.Scene) {
 	for _, bystander := range []*strain.Party{scene.Neighbor, scene.Sharer} {
 		took, err := bystander.TimeRequest(t.Context())
 		must(t, err)
-		t.Logf("%s waited %s", bystander.Namespace, took)
+		t.Logf("%s waited %s", bystander.Namespace, took.Issued)
 	}
 	memory, err := strain.PeakMemory(t.Context(), &cluster)
 	must(t, err)

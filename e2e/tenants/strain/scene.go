@@ -251,9 +251,12 @@ func (p *Party) QueueOnShared(ctx context.Context, n int) error {
 	return p.queue(ctx, n, refTo(p.scene.shared), 0)
 }
 
-// TimeRequest makes one request, and returns the time from its approval to its certificate. It is an
-// error if the request is ever shown an HTTP error, which can only be somebody else's.
-func (p *Party) TimeRequest(ctx context.Context) (time.Duration, error) {
+// Timing is how long after sending an approval a watch showed it, and then the certificate. The
+// controller has no part in the first.
+type Timing struct{ Approved, Issued time.Duration }
+
+// TimeRequest makes one request. It is an error if that is ever shown an HTTP error, which can only be somebody else's.
+func (p *Party) TimeRequest(ctx context.Context) (took Timing, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	request, err := p.newRequest(p.issuer, 0)
@@ -261,30 +264,34 @@ func (p *Party) TimeRequest(ctx context.Context) (time.Duration, error) {
 		err = p.Client.Create(ctx, request)
 	}
 	if err != nil {
-		return 0, err
+		return took, err
 	}
 	changes, err := p.scene.admin.Watch(ctx, &cmapi.CertificateRequestList{}, client.InNamespace(p.Namespace),
 		client.MatchingFields{metav1.ObjectNameField: request.Name}, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: request.ResourceVersion}})
 	if err != nil {
-		return 0, err
+		return took, err
 	}
 	defer changes.Stop()
 	began := time.Now()
 	if err := p.scene.approve(ctx, request); err != nil {
-		return 0, err
+		return took, err
 	}
 	for change := range changes.ResultChan() {
 		if changed, ok := change.Object.(*cmapi.CertificateRequest); ok {
 			request = changed
 		}
+		if took.Approved == 0 {
+			took.Approved = time.Since(began)
+		}
 		if len(request.Status.Certificate) > 0 {
-			return time.Since(began), nil
+			took.Issued = time.Since(began)
+			return took, nil
 		}
 		if status := fmt.Append(nil, request.Status.Conditions); bytes.Contains(status, []byte("HTTP 4")) {
 			break
 		}
 	}
-	return 0, fmt.Errorf("request %s/%s has no certificate: %+v", p.Namespace, request.Name, request.Status.Conditions)
+	return took, fmt.Errorf("request %s/%s has no certificate: %+v", p.Namespace, request.Name, request.Status.Conditions)
 }
 
 // each does n things, a few at a time.
