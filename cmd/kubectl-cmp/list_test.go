@@ -92,7 +92,7 @@ func TestNamesStayTextInASpreadsheetAndOnATerminal(t *testing.T) {
 		cells := map[string]string{
 			`=HYPERLINK("x")`: `'=HYPERLINK("x")`, "+1": "'+1", "-1+2": "'-1+2", "@SUM(A1)": "'@SUM(A1)", "\t=1": "' =1", "\r=1": "' =1", "＝1": "'＝1",
 			"a;=1;b": "a;'=1;b", "a\n=1": "a =1", `a,"b"`: `a,"b"`, "\x1b[2J\u202e": " [2J ",
-			"007": "'007", "1e5": "'1e5", "1-2": "'1-2", "dec-1": "'dec-1", "2-march": "'2-march", "TRUE": "'TRUE",
+			"007": "'007", "1234567890123456789012": "'1234567890123456789012", "1e5": "'1e5", "1-2": "'1-2", "dec-1": "'dec-1", "2-march": "'2-march", "TRUE": "'TRUE",
 			"3scale": "3scale", "marketing-1": "marketing-1", "decoder-1": "decoder-1", "system:node:a": "system:node:a",
 		}
 		var written []string

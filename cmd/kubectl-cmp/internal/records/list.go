@@ -75,8 +75,10 @@ func NewList(ctx context.Context, cluster *kube.Cluster, namespace string, filte
 		}
 	}
 	slices.SortFunc(list.Certificates, func(a, b Row) int {
-		return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.name(), b.name()),
-			a.NotBefore.Compare(b.NotBefore), cmp.Compare(a.Revision, b.Revision), strings.Compare(a.Serial, b.Serial))
+		if order := cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.name(), b.name())); order != 0 {
+			return order
+		}
+		return cmp.Or(a.NotBefore.Compare(b.NotBefore), cmp.Compare(a.Revision, b.Revision), strings.Compare(a.Serial, b.Serial))
 	})
 	if found.Hidden {
 		list.Notes = append(list.Notes, "you may not read every record, so of the others this shows only those that still have a CertificateRequest in namespace "+

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
+	"unicode/utf8"
 
 	"github.com/cmp-issuer/cmp-issuer/pkicmp"
 )
@@ -103,22 +104,30 @@ func (l *List) WriteCSV(out io.Writer) {
 
 const month = `(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|nov(ember)?|dec(ember)?)`
 
-var (
-	// The wide signs begin a formula in East Asian locales.
-	formula = regexp.MustCompile(`^[ "]*[-=+@＝＋－＠]`)
-	// A name such as 007, 1e5, 1-2, dec-1 or true would become a number, a date or a truth value.
-	value = regexp.MustCompile(`^(?i:[0-9][-0-9.,:/e ]*|[0-9]+[-. ]?` + month + `[-0-9. ]*|` + month + `[-. ]?[0-9][-0-9. ]*|true|false)$`)
-)
+// value matches a name such as 007, 1e5, 1-2, dec-1 or true, which would become a number, a date or a truth value.
+var value = regexp.MustCompile(`^(?i:[0-9][-0-9.,:/e ]*|[0-9]+[-. ]?` + month + `[-0-9. ]*|` + month + `[-. ]?[0-9][-0-9. ]*|true|false)$`)
+
+// mayBeValue spares most cells the regular expression, which is slow on a long list.
+func mayBeValue(cell string) bool {
+	const longestDate = len("30-september-2026")
+	return len(cell) <= longestDate || strings.Trim(cell, "-0123456789.,:/eE ") == ""
+}
+
+// isFormula also knows the wide signs, which begin one in East Asian locales.
+func isFormula(cell string) bool {
+	first, _ := utf8.DecodeRuneInString(strings.TrimLeft(cell, ` "`))
+	return strings.ContainsRune("=+-@＝＋－＠", first)
+}
 
 // asText puts an apostrophe before whatever a spreadsheet would compute or convert.
 func asText(cell string) string {
-	if value.MatchString(cell) {
+	if mayBeValue(cell) && value.MatchString(cell) {
 		return "'" + cell
 	}
 	// Where the decimal sign is a comma, each semicolon begins a new cell.
 	parts := strings.Split(cell, ";")
 	for n, part := range parts {
-		if formula.MatchString(part) {
+		if isFormula(part) {
 			parts[n] = "'" + part
 		}
 	}
