@@ -10,7 +10,7 @@ import (
 )
 
 // OwnCredential is what [Rules.ReservedAs] says of the subject of the issuer's own certificates.
-const OwnCredential = "the issuer's own credential"
+const OwnCredential = "the issuer's own credential" //nolint:gosec // It is a phrase.
 
 // renewsCredential reports whether the request renews the issuer's credential, and the subject is that one's.
 func (r *Request) renewsCredential(subject pkicmp.Name) bool {
