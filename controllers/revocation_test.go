@@ -11,8 +11,10 @@ import (
 	"testing"
 	"time"
 
+	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 	"github.com/cmp-issuer/cmp-issuer/e2e/harness"
@@ -336,6 +338,30 @@ func TestRevokedCertificateInItsSecretWarnsUntilItIsReplaced(t *testing.T) {
 		certificate.WaitRevision(2)
 		if time.Sleep(2 * time.Hour); warnings() != 5 {
 			t.Errorf("%d Warnings, want one each half hour until the renewal", warnings())
+		}
+	})
+}
+
+func TestKubernetesCSRIsRecordedAndOnlyAnAdministratorRevokesIt(t *testing.T) {
+	harness.InProcess(t, func(t *testing.T, ns *harness.Namespace) {
+		ca := ns.CA(revokesUnderMAC)
+		issuer := ns.ClusterIssuer(ca, harness.Revoking("1s"))
+		csr := &certificatesv1.CertificateSigningRequest{ObjectMeta: metav1.ObjectMeta{Name: "web"}, Spec: certificatesv1.CertificateSigningRequestSpec{
+			SignerName: "cmpclusterissuers.cmp-issuer.io/" + issuer.GetName(), Usages: []certificatesv1.KeyUsage{certificatesv1.UsageDigitalSignature},
+			Request: ns.CSR(testca.ECDSA.Generate(), &x509.CertificateRequest{Subject: subject}),
+		}}
+		ns.Create(csr)
+		ns.UpdateStatus(csr, func() {
+			csr.Status.Conditions = []certificatesv1.CertificateSigningRequestCondition{{Type: certificatesv1.CertificateApproved, Status: corev1.ConditionTrue}}
+		})
+		ns.Await("the certificate", func() bool { ns.Get(csr); return len(csr.Status.Certificate) > 0 })
+		ns.Delete(csr)
+		wantNothingRevoked(ns, ca)
+
+		leaf := ca.Ledger.Certificates()[0].Certificate
+		ns.Revoke(leaf).Wait(v1alpha1.RevocationPending, "NotRecorded")
+		if ns.Revoke(leaf, func(r *v1alpha1.CMPRevocation) { r.Namespace = sandbox.Namespace }).WaitRevoked(); !ca.IsRevoked(leaf) {
+			t.Error("it is not revoked")
 		}
 	})
 }
