@@ -37,8 +37,8 @@ func inflate(value reflect.Value) {
 		value.Set(reflect.New(value.Type().Elem()))
 		inflate(value.Elem())
 	case kind == reflect.Struct:
-		for i := range value.NumField() {
-			inflate(value.Field(i))
+		for _, field := range value.Fields() {
+			inflate(field)
 		}
 	case kind == reflect.Map:
 		key, element := reflect.New(value.Type().Key()).Elem(), reflect.New(value.Type().Elem()).Elem()

@@ -8,7 +8,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // CertProfileAnnotation on a Certificate chooses one of the issuer's policy.certProfiles.
 const CertProfileAnnotation = "cmp-issuer.io/cert-profile"
 
-// CredentialsKey, as an annotation on a Certificate, names the Secret with its own password. As a label
+// CredentialsKey is an annotation on a Certificate that names the Secret with its own password. As a label
 // with the value "true" on that Secret, it allows this use.
 const CredentialsKey = "cmp-issuer.io/credentials" //nolint:gosec // It is a name.
 

@@ -119,7 +119,7 @@ type RevocationProtection string
 // The values of RevocationProtection.
 const (
 	ProtectedByOwnKey            RevocationProtection = "OwnKey"
-	ProtectedByIssuerCredentials RevocationProtection = "IssuerCredentials"
+	ProtectedByIssuerCredentials RevocationProtection = "IssuerCredentials" //nolint:gosec // It is a name.
 )
 
 // RevocationStatus is the progress of a revocation. Only the controller may write it.

@@ -75,7 +75,7 @@ func (b *backoff) next(g *gate, t *Ticket, cause *problem.Problem, now time.Time
 	if t.queue != nil && t.queue.lane.neverPaused {
 		asked = min(asked, recoveryGap) // The CA may revoke what is not confirmed in time.
 	}
-	b.until = now.Add(max(spread(gap, t.id+uint64(b.failures)), asked))
+	b.until = now.Add(max(spread(gap, t.id+uint64(b.failures)), asked)) //nolint:gosec // failures is positive.
 }
 
 func (b *backoff) spacePolls(polling map[string]int, namespace string, now time.Time) {
@@ -102,5 +102,5 @@ func doubled(first time.Duration, failures int, limit time.Duration) time.Durati
 // spread moves a wait into its last fifth, so that requests that failed together do not return together.
 func spread(gap time.Duration, seed uint64) time.Duration {
 	const goldenRatio = 0x9e3779b97f4a7c15
-	return gap - gap/5*time.Duration(seed*goldenRatio>>56)/256 //nolint:gosec // It is below 256.
+	return gap - gap/5*time.Duration(seed*goldenRatio>>56)/256
 }

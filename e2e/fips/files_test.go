@@ -34,7 +34,7 @@ func TestFilesFromOpenSSL(t *testing.T) {
 		"ec": "ec -pkeyopt ec_paramgen_curve:P-256", "rsa": "rsa:2048", "ed": "ed25519", "ml": "ML-DSA-65",
 		"small": "rsa:1024", "three": "rsa:2048 -pkeyopt rsa_keygen_pubexp:3",
 	} {
-		openssl(t, "req -x509 -nodes -subj /CN=leaf -keyout " + name + ".key -out " + name + ".crt -newkey " + key)
+		openssl(t, "req -x509 -nodes -subj /CN=leaf -keyout "+name+".key -out "+name+".crt -newkey "+key)
 	}
 
 	const pkcs8, pkcs12 = "pkcs8 -topk8 -in ec.key -passout pass:" + password, "pkcs12 -export -in ec.crt -inkey ec.key -passout pass:" + password

@@ -97,7 +97,7 @@ func TestControllerEnforcesThePolicyOnApprovedRequests(t *testing.T) {
 			csr: x509.CertificateRequest{DNSNames: own, ExtraExtensions: []pkix.Extension{{Id: template, Value: asn1.NullBytes}}}, refusal: template.String(),
 		},
 		"ms-ext-req": {
-			csr:     x509.CertificateRequest{DNSNames: own, Attributes: []pkix.AttributeTypeAndValueSET{msExtReq}},
+			csr:     x509.CertificateRequest{DNSNames: own, Attributes: []pkix.AttributeTypeAndValueSET{msExtReq}}, //nolint:staticcheck // Nothing else adds an attribute.
 			refusal: msExtReq.Type.String(),
 		},
 	} {

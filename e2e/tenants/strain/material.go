@@ -10,6 +10,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"math/big"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -40,7 +41,7 @@ var largeBundle = sync.OnceValue(func() (bundle []byte) {
 		name := fmt.Sprint("Root ", len(bundle))
 		bundle = append(bundle, testca.PEM(caCertificate(name, name, requestKey.Public(), requestKey))...)
 	}
-	return bundle[:len(bundle):len(bundle)]
+	return slices.Clip(bundle)
 })
 
 // tangledSigner sends the most certificates that a message may carry. Each certifies all the others,

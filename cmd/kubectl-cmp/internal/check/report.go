@@ -103,10 +103,8 @@ func Advised(area Area, result Result, message string) Finding {
 }
 
 func advised(area Area, result Result, message, separator string) Finding {
-	if at := strings.LastIndex(message, separator); at >= 0 {
-		return Finding{area, result, message[:at], Remedy{Fix: message[at+len(separator):]}}
-	}
-	return Finding{Area: area, Result: result, Detail: message}
+	detail, fix, _ := strings.CutLast(message, separator)
+	return Finding{area, result, detail, Remedy{Fix: fix}}
 }
 
 func (r *Report) addAdvised(area Area, result Result, message, separator string) {

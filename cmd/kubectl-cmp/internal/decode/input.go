@@ -72,7 +72,7 @@ func (d *Decoder) readDER(source string, data []byte, yield func(Field, error) b
 			label = fmt.Sprintf("%s, message %d", source, i+1)
 		}
 		described, err := d.Message(label, raw)
-		if err != nil && der.Value(raw).At(2).Tag() == asn1.BIT_STRING { // A signature follows its algorithm.
+		if err != nil && raw.At(2).Tag() == asn1.BIT_STRING { // A signature follows its algorithm.
 			err = ErrCertificate
 		}
 		if !yield(described, err) || err != nil {
