@@ -138,7 +138,7 @@ func (p *taskPage) RunUntil(text string) {
 var (
 	fencedBlock = regexp.MustCompile("(?ms)^( *<!-- not run: [^\n]+ -->\n)?( *)```(\\w*)\n(.*?)^ *```")
 	fileComment = regexp.MustCompile(`^# ([\w.-]+\.yaml)\n`)
-	onlyReads   = regexp.MustCompile(`^kubectl (get|describe) `)
+	onlyReads   = regexp.MustCompile(`^kubectl (get|describe|auth can-i) `)
 	anyText     = regexp.MustCompile(`\.\.\.|<[^>]+>`)
 )
 

@@ -3,6 +3,7 @@ package suite
 import (
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"fmt"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -90,22 +91,31 @@ func TestChangeARootPage(t *testing.T) {
 	page.RunUntil("## 3.")
 	page.CA.RotateIntermediate(year)
 	page.Replace("CN=Issuing CA 2,O=Example", page.CA.Recipient()).Run()
-	if enrollments := page.CA.Ledger.Messages(pkicmp.TypeP10CR); len(enrollments) != 1 {
-		t.Errorf("the password was used %d times", len(enrollments))
-	}
+	wantOneEnrollment(page)
 }
 
 func TestBackupPage(t *testing.T) {
 	t.Parallel()
 	page := newTaskPage(t, "docs/backup.md").WithCertificate()
 	page.RunUntil("## Restore")
-	page.Shell("kubectl delete certificates,certificaterequests,cmpissuers,secrets --all")
-	before := len(page.CA.Ledger.Enrollments())
+	// A new namespace stands in for a new cluster.
+	page.Shell(fmt.Sprintf(`kubectl delete certificates --all
+kubectl create namespace %[1]s-new
+kubectl config set-context --current --namespace=%[1]s-new
+sed -i.old 's/namespace: %[1]s$/&-new/' secrets.yaml issuers.yaml certificates.yaml`, page.NS.Name))
+	defer page.Shell("kubectl delete certificates,cmpissuers --all")
 	page.Run()
+
+	updates := len(page.CA.Ledger.Messages(pkicmp.TypeKUR))
 	page.Shell("cmctl renew web")
-	page.CA.WaitMessages(1, pkicmp.TypeKUR)
-	if next := page.CA.Ledger.Enrollments()[before]; next.Type != pkicmp.TypeKUR {
-		t.Errorf("the first request after the restore was a %s", next.Type)
+	page.CA.WaitMessages(updates+1, pkicmp.TypeKUR)
+	wantOneEnrollment(page)
+}
+
+func wantOneEnrollment(page *taskPage) {
+	page.NS.T.Helper()
+	if enrollments := page.CA.Ledger.Messages(pkicmp.TypeP10CR); len(enrollments) != 1 {
+		page.NS.T.Errorf("the password was used %d times", len(enrollments))
 	}
 }
 

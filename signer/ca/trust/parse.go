@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"crypto/ecdsa"
 	"crypto/ed25519"
+	"crypto/fips140"
 	"crypto/mldsa"
 	"crypto/rsa"
 	"crypto/x509"
@@ -59,7 +60,7 @@ func ParseCertificate(der []byte) (*x509.Certificate, error) {
 		return nil, fmt.Errorf("a certificate is damaged: %w", cause)
 	}
 	users := " by Go programs such as cert-manager"
-	if errors.Is(cause, pkicmp.ErrFIPS) {
+	if fips140.Enabled() { // The cause may then be ours alone.
 		users = ""
 	}
 	return nil, fmt.Errorf("the certificate of %s, issued by %s, cannot be used%s: %w", quoted(outline.subject), quoted(outline.issuer), users, cause)
