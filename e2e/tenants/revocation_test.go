@@ -1,16 +1,22 @@
 package tenants
 
 import (
+	"crypto/x509"
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
+	"github.com/cmp-issuer/cmp-issuer/controllers"
 	"github.com/cmp-issuer/cmp-issuer/e2e/harness"
 	"github.com/cmp-issuer/cmp-issuer/e2e/sandbox"
 	"github.com/cmp-issuer/cmp-issuer/e2e/testca"
@@ -81,6 +87,11 @@ func TestAutomaticRevocationInARealCluster(t *testing.T) {
 				t.Fatal("a certificate in use is revoked")
 			}
 
+			if len(issuer.GetSpec().CredentialNamespaces) > 0 {
+				ns.Delete(renewed.Certificate)
+				ns.Delete(ns.Secret(renewed.Spec.SecretName))
+				ns.Await("the deleted certificate to be revoked", func() bool { return ns.Record(current).Status.Revoked != nil })
+			}
 			ns.Delete(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: ns.Name}})
 			ns.Await("the namespace's certificates to be revoked", func() bool { return ns.Record(kept).Status.Revoked != nil && ns.Record(current).Status.Revoked != nil })
 			if !ca.IsRevoked(kept) || ns.Record(kept).Status.Revoked.Case != v1alpha1.CaseDeleted {
@@ -88,4 +99,43 @@ func TestAutomaticRevocationInARealCluster(t *testing.T) {
 			}
 			ns.WantInventoryOf(nil, ca)
 		})
+}
+
+func TestRemovingCertManagersCRDRevokesNothing(t *testing.T) {
+	t.Parallel()
+	own, err := harness.Start(t.Context(), sandbox.Options{})
+	must(t, err)
+	t.Cleanup(own.Stop)
+	ns := own.Namespace(t)
+	ca := ns.CA(revokesUnderMAC)
+	issuer := ns.Issuer(ca, harness.Revoking("1ms"))
+	certificate := issuer.Certificate("web")
+	tls := certificate.WaitRevision(1)
+	// As under cert-manager's --enable-certificate-owner-ref, the Secret goes with its Certificate.
+	ns.Update(tls.Secret, func() {
+		tls.Secret.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(certificate, cmapi.SchemeGroupVersion.WithKind(cmapi.CertificateKind))}
+	})
+
+	crd := &unstructured.Unstructured{}
+	crd.SetGroupVersionKind(schema.GroupVersionKind{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition"})
+	must(t, own.Client.Get(t.Context(), client.ObjectKey{Name: controllers.CertificateCRD}, crd))
+	ns.Delete(crd)
+	ns.Await("the CRD to go", func() bool {
+		return apierrors.IsNotFound(own.Client.Get(t.Context(), client.ObjectKeyFromObject(crd), crd.DeepCopy()))
+	})
+	must(t, client.IgnoreNotFound(own.Client.Delete(t.Context(), tls.Secret))) // The garbage collector may have lost sight of it.
+
+	// A refused certificate is still revoked, which shows that the controller has had the time.
+	ca.Configure(harness.Certifying(func(c *x509.Certificate) { c.DNSNames = []string{"other.example.com"} }))
+	awaitRevocation := func(name string) {
+		time.Sleep(3 * time.Second) // For the next look at the Secret.
+		issuer.Request(name).WaitFailed("CertificateRefused")
+		ns.Await("it to be revoked", func() bool { issued := ca.Ledger.Certificates(); return issued[len(issued)-1].Revoked })
+	}
+	awaitRevocation("without")
+	crd.SetResourceVersion("")
+	ns.Create(crd)
+	if awaitRevocation("reinstalled"); ca.IsRevoked(tls.Certificate()) {
+		t.Error("the certificate is revoked")
+	}
 }
