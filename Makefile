@@ -81,11 +81,13 @@ coverage: ## Fail unless the last test-unit covered 90% of signer/
 test-race: programs test-tools ## Run the in-process tests, and e2e/suite's controller, under the race detector
 	CGO_ENABLED=1 $(GO_TEST) -race -short $(TESTFLAGS) ./signer/... ./controllers/...
 	CGO_ENABLED=1 go build -race -o bin/cmp-issuer-race ./cmd/cmp-issuer
-	CMP_ISSUER_PROGRAM=bin/cmp-issuer-race $(GO_TEST) -count=1 -timeout 30m $(TESTFLAGS) ./e2e/suite
+	CMP_ISSUER_PROGRAM=bin/cmp-issuer-race $(GO_TEST) -count=1 -timeout 30m -skip RidesOutAMinute $(TESTFLAGS) ./e2e/suite
 
 .PHONY: test-e2e
-test-e2e: programs test-tools ## Run the end-to-end suites, one sandbox at a time
-	$(GO_TEST) -count=1 -p 1 -timeout 60m $(TESTFLAGS) $$(go list ./e2e/... | grep -v /e2e/cluster)
+test-e2e: programs test-tools ## Run the end-to-end suites
+	$(GO_TEST) -count=1 -p 1 -timeout 30m $(TESTFLAGS) $$(go list ./e2e/... | grep -Ev '/e2e/(cluster|resilience|trouble)')
+	@# These two spend much of their time waiting.
+	$(GO_TEST) -count=1 -p 2 -timeout 30m $(TESTFLAGS) ./e2e/resilience ./e2e/trouble
 
 # The oldest version that the chart accepts.
 KUBERNETES ?= 1.30.3

@@ -60,7 +60,7 @@ func (s *Serving) AddTo(manager ctrl.Manager) error {
 			}
 			err := s.checkInjected(probe.Context(), manager.GetAPIReader())
 			if s.trusted.Store(err == nil); err != nil {
-				ctrl.Log.Info("Not ready yet", "cause", err.Error()) // A probe's answer withholds it.
+				ctrl.Log.Info("Not ready yet", "cause", err.Error()) // The response to a probe withholds it.
 			}
 			return err
 		}))

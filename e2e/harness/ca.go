@@ -70,7 +70,7 @@ func (ca *CA) WaitMessages(n int, types ...pkicmp.BodyType) []testca.Message {
 }
 
 // WantMessages requires that the CA has seen exactly these requests, such as "ir certConf", or "" for none.
-// It overlooks a last revision that cert-manager asked for on a stale cache.
+// It overlooks a last revision that cert-manager asked for on a stale cache, and a request that it replaced.
 func (ca *CA) WantMessages(want string) {
 	ca.ns.T.Helper()
 	ca.want("the CA saw", "["+want+"]", func(overlooked []string) string {
@@ -101,7 +101,8 @@ func (ca *CA) WantCertificates(want ...testca.State) {
 
 func (ca *CA) want(what, want string, list func(overlookedTransactions []string) string) {
 	ca.ns.T.Helper()
-	if got := list(nil); got != want && list(ca.needlessTransactions()) != want {
+	// In process there is no cache to be stale.
+	if got := list(nil); got != want && (ca.ns.Cluster.Memory != nil || list(append(ca.needlessTransactions(), ca.replacedTransactions()...)) != want) {
 		ca.ns.T.Errorf("%s %s, want %s", what, got, want)
 	}
 }

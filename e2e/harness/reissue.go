@@ -100,6 +100,34 @@ func (ca *CA) needlessTransactions() (ids []string) {
 	return ids
 }
 
+// replacedTransactions returns the IDs of those for a key that cert-manager replaced within one revision,
+// which it does when its cache lacks the key that it has just staged.
+func (ca *CA) replacedTransactions() (ids []string) {
+	requests := ca.ns.RequestsByKey()
+	for _, c := range ca.ns.certificates {
+		live := map[int]string{}
+		for key, sharing := range requests {
+			for _, request := range sharing {
+				if stored := request.DeepCopy(); ca.ns.TryGet(stored) == nil && stored.UID == request.UID {
+					live[c.revisionOf(&request)] = key
+				}
+			}
+		}
+		delete(live, -1)
+		for _, m := range ca.Ledger.Enrollments() {
+			key := string(m.RequestedKey())
+			isCurrent := func(request cmapi.CertificateRequest) bool {
+				kept, known := live[c.revisionOf(&request)]
+				return !known || kept == key
+			}
+			if len(requests[key]) > 0 && !slices.ContainsFunc(requests[key], isCurrent) {
+				ids = append(ids, m.TransactionID)
+			}
+		}
+	}
+	return ids
+}
+
 // revisionOf is -1 for a request that is not this Certificate's.
 func (c *Certificate) revisionOf(request *cmapi.CertificateRequest) int {
 	revision, err := strconv.Atoi(request.Annotations[cmapi.CertificateRequestRevisionAnnotationKey])

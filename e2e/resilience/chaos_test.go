@@ -27,7 +27,7 @@ import (
 type chaos struct {
 	mu     sync.Mutex
 	random *rand.Rand
-	// lost holds the transactions of which the CA served a message whose answer did not arrive.
+	// lost holds the transactions of which the CA served a message whose response did not arrive.
 	lost  map[string]bool
 	kills []time.Time
 
@@ -95,7 +95,7 @@ func (c *chaos) ca(b *testca.Behavior) {
 	}
 }
 
-// excuses reports whether an answer was dropped, or a kill came while the request was with the CA.
+// excuses reports whether a response was dropped, or a kill came while the request was with the CA.
 func (c *chaos) excuses(request *cmapi.CertificateRequest, status *v1alpha1.TransactionStatus) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -124,7 +124,7 @@ type lane struct {
 	name   string
 	ca     *harness.CA
 	issuer *harness.Issuer
-	// recovers is true if every answer can be had again.
+	// recovers is true if every response can be had again.
 	recovers bool
 }
 
@@ -202,7 +202,7 @@ func TestChaos(t *testing.T) {
 		unknown++
 		transaction := &v1alpha1.CMPTransaction{ObjectMeta: ns.Meta(string(request.UID))}
 		if ns.Get(transaction); served.recovers || !c.excuses(request, &transaction.Status) {
-			t.Errorf("%s could have had its answer: %s", name, readyOf(request).Message)
+			t.Errorf("%s could have had its response: %s", name, readyOf(request).Message)
 		}
 	}
 	var cas []*harness.CA
@@ -225,7 +225,7 @@ func (c *chaos) depose(ctx context.Context, leader *sandbox.Replica, start []san
 	c.mu.Lock()
 	c.kills = append(c.kills, time.Now())
 	c.mu.Unlock()
-	// Spares the test the fifteen seconds until the Lease runs out.
+	// Spares the test the wait until the Lease runs out.
 	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.Namespace, Name: "cmp-issuer-controller"}}
 	if err := cluster.Client.Delete(ctx, lease); err != nil {
 		return err
@@ -241,19 +241,20 @@ func TestTwoControllersAtOnceConfirmOneCertificate(t *testing.T) {
 	second := cluster.Controller.NewReplica()
 	ns.Must(second.Start(t.Context()))
 	defer second.Kill()
+	repeated := make(chan struct{})
 	ca := ns.CA(reissuing.apply, func(b *testca.Behavior) { b.Latency = 50 * time.Millisecond },
-		// Long enough that the other controller repeats the request.
-		harness.After(testca.OnEnrollment(testca.Times(8, func(*testca.Exchange) { time.Sleep(4 * time.Second) }))))
+		harness.After(testca.OnEnrollment(testca.Times(2, func(x *testca.Exchange) { x.Wait(repeated) }))))
 	issuer := ns.Issuer(ca)
-	for i := range requests {
+	// Each controller gets a certificate of its own for the first request, at the same moment.
+	issuer.Request("first")
+	ns.Await("the other controller to repeat the request", func() bool { return len(ca.Ledger.Certificates()) == 2 })
+	close(repeated)
+	for i := range requests - 1 {
 		issuer.Request(fmt.Sprint("request-", i))
 	}
 	for _, request := range awaitFinal(ns, requests) {
 		if audit(ns, ca, request); isUnknown(request) {
 			t.Errorf("%s: %s", request.Name, readyOf(request).Message)
 		}
-	}
-	if len(ca.Ledger.Enrollments()) == requests {
-		t.Error("the two controllers never raced")
 	}
 }

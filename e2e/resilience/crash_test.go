@@ -212,7 +212,7 @@ func crashMatrix() (crashes []*crash) {
 }
 
 // TestCrashMatrix brings one request to each point before and after each API write and CMP message,
-// holds them all there, and kills the controller. Others lose one answer each and are not killed.
+// holds them all there, and kills the controller. Others lose one response each and are not killed.
 func TestCrashMatrix(t *testing.T) {
 	ns := cluster.Namespace(t)
 	crashes := crashMatrix()

@@ -85,7 +85,7 @@ func writeIn(r *http.Request) (kind write, request string) {
 	return reportPending, cr.Name
 }
 
-// applyUnheard lets the API server act on a request whose answer the controller will not get.
+// applyUnheard lets the API server act on a request whose response the controller will not get.
 func applyUnheard(next http.Handler, r *http.Request) {
 	next.ServeHTTP(httptest.NewRecorder(), r.WithContext(context.WithoutCancel(r.Context())))
 }

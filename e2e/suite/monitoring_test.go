@@ -3,6 +3,7 @@ package suite
 import (
 	"crypto/tls"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -18,6 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/cmp-issuer/cmp-issuer/apis/v1alpha1"
 	"github.com/cmp-issuer/cmp-issuer/e2e/harness"
 	"github.com/cmp-issuer/cmp-issuer/e2e/sandbox"
 	"github.com/cmp-issuer/cmp-issuer/e2e/testca"
@@ -112,6 +114,7 @@ func TestMetricsAndLogs(t *testing.T) {
 	issuer.Request("rejected").WaitFailed()
 	ca.Configure(func(b *testca.Behavior) { b.Before, b.DelayEnrollment, b.CheckAfter = nil, testca.Forever, 60 })
 	issuer.Request("waiting").WaitPending()
+	ns.Create(&v1alpha1.CMPRevocation{ObjectMeta: ns.Meta("unrecorded"), Spec: v1alpha1.RevocationSpec{SerialNumber: "0123456789"}})
 
 	label := fmt.Sprintf(`issuer="%s/%s"`, ns.Name, issuer.GetName())
 	var metrics string
@@ -131,6 +134,9 @@ func TestMetricsAndLogs(t *testing.T) {
 			if !strings.Contains(metrics, line+"\n") {
 				return fmt.Errorf("the metrics lack %s", line)
 			}
+		}
+		if !strings.Contains(metrics, `reason="NotRecorded"}`) {
+			return errors.New("the metrics lack the revocation")
 		}
 		return nil
 	})

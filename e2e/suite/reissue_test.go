@@ -100,7 +100,7 @@ func TestKURNeedsNoneOfTheIssuersCredentials(t *testing.T) {
 	certificate := issuer.Certificate("web")
 	certificate.WaitRevision(1)
 	issuer.Edit(func(spec *v1alpha1.IssuerSpec) { spec.Protection.PasswordBasedMac.SecretRef.Name = "spent" })
-	issuer.WaitCondition(v1alpha1.ConditionReady, metav1.ConditionFalse, "SecretNotFound")
+	issuer.WaitCondition(v1alpha1.ConditionReady, metav1.ConditionTrue, "RenewalsOnly")
 	certificate.Renew()
 	certificate.WaitRevision(2)
 	ca.WantMessages("p10cr certConf kur certConf")

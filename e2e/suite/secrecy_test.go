@@ -84,7 +84,7 @@ func TestNoKeyAndNothingDerivedFromThePasswordIsWritten(t *testing.T) {
 			e.record(ns, list)
 		}
 
-		// The request is turned away, delayed, and answered in a way that has to be kept.
+		// The request is turned away, delayed, and gets a response that has to be kept.
 		ca := ns.CA(func(b *testca.Behavior) {
 			b.Password, b.DelayEnrollment, b.P10CRCertReqID = password, 1, 0
 			b.Before = testca.Times(1, func(x *testca.Exchange) {

@@ -104,7 +104,7 @@ func (c *checker) addError(area Area, err error, unchecked string) {
 	} else if unseen := kube.Unseen(err); unseen != nil {
 		c.addAdvised(area, Skip, unchecked+": "+unseen.Error(), "; ")
 	} else {
-		c.add(area, Fail, unchecked+": "+err.Error(), "run this again once the API server answers")
+		c.add(area, Fail, unchecked+": "+err.Error(), "run this again once the API server responds")
 	}
 }
 

@@ -55,15 +55,15 @@ func (c *checker) checkEndpoint(ctx context.Context, client *pkicmp.Client, fiel
 		return
 	}
 
-	// Many servers answer HEAD differently, so a bad status counts only if an empty POST draws it too.
+	// Many servers treat HEAD differently, so a bad status counts only if an empty POST gets it too.
 	if statusFix(status.Code, field) != "" {
 		_, status, err = client.Exchange(ctx, url, nil)
 		if failure, ok := errors.AsType[*pkicmp.ExchangeError](err); ok && statusFix(failure.HTTP.Code, field) != "" {
-			c.add(Endpoint, Fail, fmt.Sprintf("%s answers HTTP %d %s", shown, status.Code, http.StatusText(status.Code)), statusFix(status.Code, field))
+			c.add(Endpoint, Fail, fmt.Sprintf("%s responds with HTTP %d %s", shown, status.Code, http.StatusText(status.Code)), statusFix(status.Code, field))
 			return
 		}
 	}
-	c.add(Endpoint, Pass, shown+" answers from this machine", "")
+	c.add(Endpoint, Pass, shown+" responds from this machine", "")
 }
 
 // addUnreachable allows for a name or a network that only the cluster has.
