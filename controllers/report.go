@@ -99,6 +99,7 @@ func (r *requestReconciler[R]) write(ctx context.Context, object R, memory *memo
 		if !r.kind.record(latest, outcome) {
 			return nil
 		}
+		defer r.budgets.Writing(latest.GetNamespace())()
 		if lastErr = r.client.Status().Update(ctx, latest); lastErr == nil {
 			memory.outdated = cached
 		}

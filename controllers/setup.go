@@ -105,7 +105,8 @@ func Setup(ctx context.Context, host Host, options Options) error {
 	shared.observations = observations{changed: refreshSoon, troubled: reconciler.recheckSoon, byIssuer: map[client.ObjectKey]observation{}}
 	shared.inventory = newInventoryReconciler(shared)
 	shared.signer = &signer.Signer{
-		Reader: shared.live, Writer: shared.client, Inventory: shared.inventory, Now: time.Now,
+		Reader: budgetedReader{shared.live, shared.budgets}, Writer: budgetedWriter{shared.client, shared.budgets},
+		Inventory: shared.inventory, Now: time.Now,
 		Workload: workload.Access{Reader: shared.live, CertManagerUser: serviceaccount.MakeUsername(options.CertManagerNamespace, options.CertManagerServiceAccount)},
 		Issuers: issuers.NewRegistry(issuers.Options{
 			Reader: shared.live, Now: time.Now, Namespace: options.Namespace, Reach: options.Reach, Transport: options.Transport, Leading: options.Leading,

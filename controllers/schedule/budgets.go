@@ -23,6 +23,10 @@ const (
 const (
 	// readsAtOnce bounds the objects that one namespace's requests have read past the cache. Each may be megabytes.
 	readsAtOnce = 4
+	// writesAtOnce keeps the API server busy, and another namespace's write from queueing there behind hundreds.
+	// One that takes over longestWrite stops counting, so that a slow API server is not used even less.
+	writesAtOnce = 16
+	longestWrite = 500 * time.Millisecond
 	// handshakesAtOnce bounds one namespace's TLS handshakes, whose work the server chooses. One that
 	// takes over longestHandshake stops counting, so that a stalled server holds up no other.
 	handshakesAtOnce = 8
@@ -31,8 +35,8 @@ const (
 
 // Budgets share memory and CPU among namespaces.
 type Budgets struct {
-	process                             *semaphore.Weighted
-	bytes, verifying, reads, handshakes *fair.Semaphores
+	process                                     *semaphore.Weighted
+	bytes, verifying, reads, writes, handshakes *fair.Semaphores
 }
 
 // NewBudgets returns Budgets under which one namespace's signatures and their checks get half of the cores at most.
@@ -40,7 +44,7 @@ func NewBudgets() *Budgets {
 	return &Budgets{
 		process: semaphore.NewWeighted(processResponseBytes), bytes: fair.NewSemaphores(namespaceResponseBytes),
 		verifying: fair.NewSemaphores(int64(max(runtime.GOMAXPROCS(0)/2, 1))),
-		reads:     fair.NewSemaphores(readsAtOnce), handshakes: fair.NewSemaphores(handshakesAtOnce),
+		reads:     fair.NewSemaphores(readsAtOnce), writes: fair.NewSemaphores(writesAtOnce), handshakes: fair.NewSemaphores(handshakesAtOnce),
 	}
 }
 
@@ -70,6 +74,17 @@ func (b *Budgets) Verifying(namespace string) (done func()) {
 func (b *Budgets) Reading(namespace string) (done func()) {
 	done, _ = b.reads.Acquire(context.Background(), namespace, 1)
 	return done
+}
+
+// Writing waits for the namespace's turn to write an object.
+func (b *Budgets) Writing(namespace string) (done func()) {
+	release, _ := b.writes.Acquire(context.Background(), namespace, 1)
+	overdue := time.AfterFunc(longestWrite, release)
+	return func() {
+		if overdue.Stop() {
+			release()
+		}
+	}
 }
 
 // WithHandshakes returns a context whose TLS handshakes wait for the namespace's turn.

@@ -74,7 +74,7 @@ func besideTenant(l *lab) {
 	done := make(chan error, 1)
 	go func() { done <- scene.DoAll(l.ctx) }()
 	sample("while the tenant writes", func(samples int) bool { return samples == 0 || len(done) == 0 })
-	must(<-done)
+	defer must(<-done) // After the figures, which show why.
 	sample("with it all in place", func(samples int) bool { return samples < 100 })
 	out.print()
 

@@ -36,8 +36,8 @@ type Act struct {
 // Acts are all of them. Each may be done once in a scene.
 var Acts = []Act{
 	{"large chains, and then no response", hangWithLargeChains},
-	{"a number beyond its type", overflowNumber},
 	{"polls a millisecond apart", pollFast},
+	{"a number beyond its type", overflowNumber},
 	{"stalled responses of 10 MiB", stallResponses},
 	{"a CA that never responds", hangExchanges},
 	{"many issuers with one large bundle", shareLargeBundle},
@@ -56,14 +56,17 @@ var Acts = []Act{
 	{"requests that claim one large Certificate", claimLargeCertificate},
 }
 
-// DoAll has the tenant do every act at the same time. The large chains get a head start, since stalled
-// responses would take all the namespace's memory for large ones, and so spare the controller.
+// DoAll has the tenant do every act at the same time. The large chains and the polls get a head start, since
+// the other acts take all the namespace's memory for large responses and most of its turns, and so spare the controller.
 func (s *Scene) DoAll(ctx context.Context) error {
-	if err := Acts[0].Do(ctx, s.Tenant); err != nil {
-		return err
+	const headStart = 2
+	for _, act := range Acts[:headStart] {
+		if err := act.Do(ctx, s.Tenant); err != nil {
+			return fmt.Errorf("%s: %w", act.Name, err)
+		}
 	}
 	var group errgroup.Group
-	for _, act := range Acts[1:] {
+	for _, act := range Acts[headStart:] {
 		group.Go(func() error {
 			if err := act.Do(ctx, s.Tenant); err != nil {
 				return fmt.Errorf("%s: %w", act.Name, err)
