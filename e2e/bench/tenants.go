@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -74,7 +76,11 @@ func besideTenant(l *lab) {
 	done := make(chan error, 1)
 	go func() { done <- scene.DoAll(l.ctx) }()
 	sample("while the tenant writes", func(samples int) bool { return samples == 0 || len(done) == 0 })
-	defer must(<-done) // After the figures, which show why.
+	if err := <-done; errors.Is(err, context.DeadlineExceeded) {
+		fmt.Printf("  The tenant has held up its own work: %v\n", err)
+	} else {
+		must(err)
+	}
 	sample("with it all in place", func(samples int) bool { return samples < 100 })
 	out.print()
 
